@@ -1,0 +1,52 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Matrix = Any  # a NumPy array, a memory map or a SciPy CSR array, rows first
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column. A categorical one holds positions in `categories`, which are sorted."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Rows of inputs and what is known about them. Labels, IDs and groups are never part of `x`."""
+
+    x: Matrix
+    """(n, columns) for a table, unscaled, NaN where missing; (n, height, width[, channels]) for images."""
+    y: np.ndarray | None = None
+    """(n,) class labels as the file gives them, or (n,) or (n, targets) numbers."""
+    task: Task | None = None
+    """What `y` is for; None without labels."""
+    columns: tuple[Column, ...] | None = None
+    """None for images, and for arrays of numbers with no names."""
+    ids: dict[str, np.ndarray] | None = None
+    """The ID columns by name, each (n,)."""
+    groups: np.ndarray | None = None
+    """(n,) rows with one value stay on one side of every split."""
+    time: np.ndarray | None = None
+    """(n,) numbers; when given, held-out rows come after training rows."""
+    test: "Dataset | None" = None
+    """The data's own test split, with the same columns."""
+    notes: tuple[str, ...] = ()
+    """What the reader assumed, a line each."""
+
+    def __len__(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def is_images(self) -> bool:
+        return self.x.ndim > 2
+
+    def __repr__(self) -> str:
+        test = "" if self.test is None else f", {len(self.test)} test rows"
+        return f"Dataset(shape={self.x.shape}, task={self.task}{test})"
