@@ -1,0 +1,143 @@
+"""The solver of the softmax probe: L-BFGS, preconditioned by a Kronecker estimate of the curvature.
+
+For weights W (classes, features) and columns xᵢ of x (features, rows), it minimizes
+
+    Σᵢ −log softmax(W xᵢ)[yᵢ] + ½ Σ penalty · W².
+
+Rows lie along the last axis, where the softmax vectorizes. Padding rows have an all-zero target.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+HISTORY = 12
+MOST_STEPS = 3000
+TOLERANCE = 2e-6  # stop when a step promises less than this share of the objective
+WIDEST_PRECONDITIONED = 4096
+
+dot = partial(jnp.matmul, precision="highest")
+
+
+class Point(NamedTuple):
+    weights: jax.Array
+    logits: jax.Array
+    probabilities: jax.Array
+    value: jax.Array
+
+
+class Search(NamedTuple):
+    point: Point
+    gradient: jax.Array
+    moves: jax.Array
+    """(HISTORY, classes, features) the last changes in the weights, newest first; zero where unused."""
+    turns: jax.Array
+    """The changes in the gradient that went with them."""
+    steps: jax.Array
+    done: jax.Array
+
+
+def _preconditioner(x: jax.Array, probabilities: jax.Array) -> Callable[[jax.Array], jax.Array]:
+    """Multiplication by (A ⊗ B + I)⁻¹, where A ⊗ B approximates Σᵢ (diag pᵢ − pᵢpᵢᵀ) ⊗ xᵢxᵢᵀ."""
+    features, rows = x.shape
+    if features > min(WIDEST_PRECONDITIONED, 2 * rows):  # the decomposition would cost more than it saves
+        return lambda gradient: gradient / rows
+    doubt = (probabilities * (1 - probabilities)).sum(axis=0)
+    between = jnp.diag(probabilities.sum(axis=1)) - dot(probabilities, probabilities.T)
+    weighted = x * jnp.sqrt(doubt)
+    a, left = jnp.linalg.eigh(between / (doubt.sum() + 1e-12))
+    b, right = jnp.linalg.eigh(weighted @ weighted.T)
+    scale = 1 / (jnp.outer(jnp.maximum(a, 0), jnp.maximum(b, 0)) + 1)
+    return lambda gradient: dot(dot(left, dot(dot(left.T, gradient), right) * scale), right.T)
+
+
+def _direction(search: Search, precondition: Callable[[jax.Array], jax.Array]) -> jax.Array:
+    """The two-loop recursion of L-BFGS."""
+    curvatures = (search.moves * search.turns).sum(axis=(1, 2))
+    inverses = jnp.where(curvatures > 0, 1 / curvatures, 0)
+    history = search.moves, search.turns, inverses
+
+    def backward(q: jax.Array, entry: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        move, turn, inverse = entry
+        share = inverse * (move * q).sum()
+        return q - share * turn, share
+
+    def forward(r: jax.Array, entry: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        move, turn, inverse, share = entry
+        return r + (share - inverse * (turn * r).sum()) * move, None
+
+    q, shares = jax.lax.scan(backward, search.gradient, history)
+    newest = search.turns[0]
+    scale = jnp.where(curvatures[0] > 0, curvatures[0] / (newest * precondition(newest)).sum(), 1)
+    return -jax.lax.scan(forward, scale * precondition(q), (*history, shares), reverse=True)[0]
+
+
+def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The best weights and the steps taken, for one-hot `targets` (classes, rows), `penalty` (features,).
+
+    The last feature must be the constant 1. Input that is not finite gives NaN weights at once.
+    """
+    real = targets.sum(axis=0)
+    by_row = x.T
+
+    def point_at(weights: jax.Array, logits: jax.Array) -> Point:
+        shifted = logits - logits.max(axis=0)
+        exponentials = jnp.exp(shifted)
+        total = exponentials.sum(axis=0)
+        losses = real * jnp.log(total) - (targets * shifted).sum(axis=0)
+        value = losses.sum() + 0.5 * (penalty * weights**2).sum()
+        return Point(weights, logits, exponentials * (real / total), value)
+
+    def gradient_at(point: Point) -> jax.Array:
+        return dot(point.probabilities - targets, by_row) + penalty * point.weights
+
+    def step(search: Search, precondition: Callable[[jax.Array], jax.Array]) -> Search:
+        here, direction = search.point, _direction(search, precondition)
+        slope = (search.gradient * direction).sum()
+        change = dot(direction, x)  # logits are linear in the weights: trying a length needs no product
+
+        def too_long(trial: tuple[jax.Array, Point]) -> jax.Array:
+            length, point = trial
+            return ~(point.value <= here.value + 1e-4 * length * slope) & (length > 1e-6)
+
+        def shorten(trial: tuple[jax.Array, Point]) -> tuple[jax.Array, Point]:
+            length = trial[0] / 3
+            return length, point_at(here.weights + length * direction, here.logits + length * change)
+
+        untried = jnp.float32(3), here._replace(value=jnp.float32(jnp.inf))
+        _, there = jax.lax.while_loop(too_long, shorten, untried)
+        gradient = gradient_at(there)
+        return Search(
+            there,
+            gradient,
+            jnp.concatenate([(there.weights - here.weights)[None], search.moves[:-1]]),
+            jnp.concatenate([(gradient - search.gradient)[None], search.turns[:-1]]),
+            search.steps + 1,
+            ~((-slope > TOLERANCE * here.value) & (there.value < here.value)),
+        )
+
+    def renew_curvature(search: Search) -> Search:
+        precondition = _preconditioner(x, search.point.probabilities)
+        # Curvature changes most at first, and estimating it costs about a step for every 30 features.
+        until = 2 * search.steps + 6 + len(x) // 64
+        return jax.lax.while_loop(
+            lambda search: ~search.done & (search.steps < until),
+            partial(step, precondition=precondition),
+            search,
+        )
+
+    log_counts = jnp.log(targets.sum(axis=1))
+    weights = jnp.zeros((len(targets), len(x)), x.dtype).at[:, -1].set(log_counts - log_counts.mean())
+    start = point_at(weights, jnp.broadcast_to(weights[:, -1:], targets.shape))
+    no_history = jnp.zeros((HISTORY, *weights.shape), x.dtype)
+    gradient = gradient_at(start)
+    broken = ~jnp.isfinite(gradient).all()
+    search = jax.lax.while_loop(
+        lambda search: ~search.done & (search.steps < MOST_STEPS),
+        renew_curvature,
+        Search(start, gradient, no_history, no_history, jnp.int32(0), broken),
+    )
+    return jnp.where(broken, jnp.nan, search.point.weights), search.steps

@@ -1,0 +1,114 @@
+"""Exact nearest neighbours on the device, a tile of the distance matrix at a time."""
+
+from functools import partial
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from relae_jax.errors import InputError, unknown
+
+QUERY_TILE = 512
+REFERENCE_TILE = 8192
+GROUP = 8  # columns that `largest` passes over with one comparison
+
+
+def bucket(count: int) -> int:
+    """`count` rounded up to one of a few sizes, so that similar inputs share a compiled program."""
+    step = max(128, 1 << max(count.bit_length() - 4, 0))
+    return max(1, -(-count // step)) * step
+
+
+def pad_rows(x: np.ndarray, count: int, value: float = 0, axis: int = 0) -> np.ndarray:
+    """`x` lengthened to `count` along `axis`."""
+    widths = [(0, 0)] * x.ndim
+    widths[axis] = (0, count - x.shape[axis])
+    return x if x.shape[axis] == count else np.pad(x, widths, constant_values=value)
+
+
+def unit_rows(x: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1, in float32. Zero rows stay zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", x, x, dtype=np.float64))
+    return np.multiply(x, (1 / np.where(lengths > 0, lengths, 1)).astype(np.float32)[:, None], dtype="f4")
+
+
+def largest(scores: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
+    """`lax.top_k` of (rows, columns), quicker on long rows.
+
+    The k largest entries lie in the k groups of columns with the largest maxima, so only those are ranked.
+    """
+    rows, columns = scores.shape
+    groups = columns // GROUP
+    if columns % GROUP or groups < 4 * k:
+        return jax.lax.top_k(scores, k)
+    _, chosen = largest(scores.reshape(rows, GROUP, groups).max(axis=1), k)
+    candidates = (chosen[:, :, None] + groups * jnp.arange(GROUP)).reshape(rows, -1)
+    values, places = jax.lax.top_k(jnp.take_along_axis(scores, candidates, axis=1), k)
+    return values, jnp.take_along_axis(candidates, places, axis=1)
+
+
+def merge(
+    best: tuple[jax.Array, jax.Array], scores: jax.Array, ids: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Fold a tile of scores (queries, references), whose columns are `ids`, into the running top k."""
+    k = best[0].shape[1]
+    values, columns = largest(scores, min(k, scores.shape[1]))
+    values, places = jax.lax.top_k(jnp.concatenate([best[0], values], axis=1), k)
+    return values, jnp.take_along_axis(jnp.concatenate([best[1], ids[columns]], axis=1), places, axis=1)
+
+
+@partial(jax.jit, static_argnames="k")
+def _search_tile(
+    queries: jax.Array, own: jax.Array, references: jax.Array, offsets: jax.Array, k: int
+) -> tuple[jax.Array, jax.Array]:
+    """The k references with the largest q·r + offset, out of (tiles, rows, features); never row `own`."""
+
+    def visit(best: tuple[jax.Array, jax.Array], tile: tuple[jax.Array, ...]) -> tuple[tuple, None]:
+        rows, offset, ids = tile
+        scores = jnp.matmul(queries, rows.T, precision="highest") + offset
+        return merge(best, jnp.where(ids == own[:, None], -jnp.inf, scores), ids), None
+
+    ids = jnp.arange(offsets.size, dtype=jnp.int32).reshape(offsets.shape)
+    start = jnp.full((len(queries), k), -jnp.inf, jnp.float32), jnp.zeros((len(queries), k), jnp.int32)
+    return jax.lax.scan(visit, start, (references, offsets, ids))[0]
+
+
+def nearest(
+    queries: np.ndarray,
+    references: np.ndarray,
+    k: int,
+    *,
+    metric: Literal["euclidean", "cosine"] = "euclidean",
+    exclude_self: bool = False,
+) -> np.ndarray:
+    """For each query (m, features), the positions (m, k) of its nearest references (n, features), in order.
+
+    With `exclude_self`, query i is reference i and is not its own neighbour. Memory is linear in m + n.
+    """
+    if not 0 < k <= len(references) - exclude_self:
+        raise InputError(f"cannot find {k} neighbours among {len(references) - exclude_self} rows; lower k")
+    queries, references = np.asarray(queries), np.asarray(references)
+    if metric == "cosine":
+        queries, references = unit_rows(queries), unit_rows(references)
+        offsets = np.zeros(len(references), np.float32)
+    elif metric == "euclidean":
+        # −½‖q − r‖² = q·r − ½‖r‖² + a constant, which cancels badly in float32 away from the origin.
+        centre = references.mean(axis=0)
+        queries, references = ((x - centre).astype(np.float32, copy=False) for x in (queries, references))
+        offsets = -0.5 * np.einsum("ij,ij->i", references, references)
+    else:
+        raise unknown("distance", metric, ["euclidean", "cosine"])
+
+    tiles = -(-len(references) // REFERENCE_TILE)
+    size = bucket(-(-len(references) // tiles))
+    tiled = jax.device_put(pad_rows(references, tiles * size).reshape(tiles, size, -1))
+    tiled_offsets = jax.device_put(pad_rows(offsets, tiles * size, -np.inf).reshape(tiles, size))
+    step = min(QUERY_TILE, bucket(len(queries)))
+    found = np.empty((len(queries), k), np.int32)
+    for start in range(0, len(queries), step):
+        block = queries[start : start + step]
+        own = np.arange(start, start + step, dtype=np.int32) if exclude_self else np.full(step, -1, np.int32)
+        _, ids = _search_tile(pad_rows(block, step), own, tiled, tiled_offsets, k)
+        found[start : start + step] = np.asarray(ids)[: len(block)]
+    return found
