@@ -1,0 +1,166 @@
+"""The relational loss: how far the similarities between rows move under reconstruction."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from relae_jax.errors import InputError
+from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
+from relae_jax.losses.operands import HIGHEST, as_float, paired_rows, product
+from relae_jax.losses.relations import hard_threshold, relate
+
+CPU_BLOCK, ACCELERATOR_BLOCK = 512, 4096
+
+
+@partial(jax.jit, static_argnames=("relation", "block_size", "precision"))
+def gram_loss(
+    x: ArrayLike,
+    x_hat: ArrayLike,
+    threshold: ArrayLike | None = None,
+    *,
+    relation: str = "dot",
+    block_size: int | None = None,
+    precision: lax.PrecisionLike = HIGHEST,
+) -> Array:
+    """‖τ(X′X′ᵀ) − τ(XXᵀ)‖² / n², diagonal included, in memory that is linear in n.
+
+    Args:
+        x, x_hat: (n, ...) rows and their reconstruction. Both can be differentiated.
+        threshold: τ keeps similarities of at least this, and zeroes the rest. It may be traced.
+        relation: "dot", "centred" (both sides minus the mean of x) or "cosine".
+        block_size: the most rows in a block; by default 512 on a CPU and 4,096 elsewhere.
+        precision: of the products. "default" allows TF32 on a GPU. 16-bit input is multiplied in 16 bits.
+
+    >>> float(gram_loss(jnp.eye(2), 2 * jnp.eye(2)))
+    4.5
+    """
+    x, x_hat = paired_rows(x, x_hat, widen=False)
+    if jnp.ndim(0 if threshold is None else threshold):
+        raise InputError("the threshold must be one number; use jax.vmap for several")
+    if block_size is None:
+        block_size = CPU_BLOCK if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK
+    if block_size < 1:
+        raise InputError(f"block_size must be at least 1, but is {block_size}")
+    centre = as_float(x).mean(0) if relation == "centred" else None
+    x, x_hat = relate(x, relation, centre), relate(x_hat, relation, centre)
+    n, d = x.shape
+    if threshold is None and n > d:
+        blocks = _Blocks.cover(n, 8 * block_size)  # these blocks are never squared, so can be taller
+        return hand_derived(partial(_by_moments, blocks, precision))(x, x_hat)
+    return hand_derived(partial(_by_triangle, _Blocks.cover(n, block_size), precision))(x, x_hat, threshold)
+
+
+class _Blocks(NamedTuple):
+    """Equal blocks of rows. The last steps back to fit, so that no padded copy of the data is needed."""
+
+    rows: int
+    size: int
+    number: int
+
+    @classmethod
+    def cover(cls, rows: int, limit: int) -> "_Blocks":
+        size = math.ceil(rows / math.ceil(rows / limit))
+        size = min(size + -size % 16, limit, rows)  # matrix units want multiples of 16
+        return cls(rows, size, math.ceil(rows / size))
+
+    def start(self, index: Array) -> Array:
+        return jnp.minimum(index * self.size, self.rows - self.size)
+
+    def read(self, array: Array, index: Array) -> Array:
+        """A block, with zeros for the rows that the one before it holds. Those add nothing to the loss."""
+        block = lax.dynamic_slice_in_dim(array, self.start(index), self.size)
+        if self.rows % self.size == 0:
+            return block
+        fresh = self.start(index) + jnp.arange(self.size) >= index * self.size
+        return jnp.where(fresh[:, None], block, 0)
+
+    def add(self, array: Array, index: Array, block: Array) -> Array:
+        block += lax.dynamic_slice_in_dim(array, self.start(index), self.size)
+        return lax.dynamic_update_slice_in_dim(array, block, self.start(index), 0)
+
+
+def _by_triangle(
+    blocks: _Blocks,
+    precision: lax.PrecisionLike,
+    wanted: Wanted,
+    x: Array,
+    x_hat: Array,
+    threshold: Array | None,
+) -> ValueAndGradients:
+    """Visit each pair of blocks once.
+
+    With R the residual, the gradient for X′ is 4 M X′ / n², where M is R wherever X′X′ᵀ passes the
+    threshold and 0 elsewhere. For X it is the same with −R.
+    """
+    dot = partial(product, precision=precision)
+    dtype, scale = jnp.promote_types(x.dtype, jnp.float32), float(blocks.rows) ** -2
+
+    def visit(totals: Array, gradients: list, i: Array, j: Array, mirrored: bool) -> tuple[Array, list]:
+        sides = [(blocks.read(side, i), blocks.read(side, j)) for side in (x, x_hat)]
+        grams = [dot(rows, columns.T) for rows, columns in sides]
+        residual = hard_threshold(grams[1], threshold) - hard_threshold(grams[0], threshold)
+        totals = totals.at[i].add((1 + mirrored) * scale * jnp.sum(jnp.sum(residual**2, 1)))
+        gradients = list(gradients)
+        for side, factor in enumerate((-4 * scale, 4 * scale)):
+            if wanted[side]:
+                rows, columns = sides[side]
+                passed = residual if threshold is None else jnp.where(grams[side] < threshold, 0, residual)
+                if x.dtype == jnp.bfloat16:  # float16 stays wide, as a residual can overflow it
+                    passed = passed.astype(x.dtype)
+                gradients[side] = blocks.add(gradients[side], i, factor * dot(passed, columns))
+                if mirrored:
+                    gradients[side] = blocks.add(gradients[side], j, factor * dot(passed.T, rows))
+        return totals, gradients
+
+    def on_diagonal(i: Array, state: Any) -> Any:
+        return visit(*state, i, i, mirrored=False)
+
+    def above_diagonal(step: Array, state: Any) -> Any:
+        # Pairing each block with those 1, 2, ... places on, cyclically, meets every pair once.
+        distance, i = jnp.divmod(step, blocks.number)
+        return visit(*state, i, (i + distance + 1) % blocks.number, mirrored=True)
+
+    state = jnp.zeros(blocks.number, dtype), [jnp.zeros(x.shape, dtype) if w else None for w in wanted]
+    if blocks.number == 1:
+        state = on_diagonal(jnp.asarray(0), state)
+    else:
+        state = lax.fori_loop(0, blocks.number, on_diagonal, state)
+        state = lax.fori_loop(0, math.comb(blocks.number, 2), above_diagonal, state)
+    return state[0].sum(), state[1]
+
+
+def _by_moments(
+    blocks: _Blocks, precision: lax.PrecisionLike, wanted: Wanted, x: Array, x_hat: Array
+) -> ValueAndGradients:
+    """With no threshold, D = X′ − X and S = X′ + X, the residual is ½ (DSᵀ + SDᵀ), so d × d moments suffice.
+
+    The loss is ½ [⟨DᵀD, SᵀS⟩ + tr (SᵀD)²] / n². Unlike the expansion into three norms, this does not cancel
+    near a good reconstruction.
+    """
+    dot = partial(product, precision=precision)
+    dtype, (n, width) = jnp.promote_types(x.dtype, jnp.float32), x.shape
+
+    def difference_and_sum(i: Array) -> tuple[Array, Array]:
+        rows, rows_hat = as_float(blocks.read(x, i)), as_float(blocks.read(x_hat, i))
+        return rows_hat - rows, rows_hat + rows
+
+    def add_moments(i: Array, moments: tuple[Array, ...]) -> tuple[Array, ...]:
+        d, s = difference_and_sum(i)
+        return moments[0] + dot(d.T, d) / n, moments[1] + dot(s.T, s) / n, moments[2] + dot(s.T, d) / n
+
+    dd, ss, sd = lax.fori_loop(0, blocks.number, add_moments, (jnp.zeros((width, width), dtype),) * 3)
+
+    def gradient(sign: int) -> Array:
+        def add_block(i: Array, total: Array) -> Array:
+            d, s = difference_and_sum(i)
+            return blocks.add(total, i, (dot(d, sd + sign * ss) + dot(s, dd + sign * sd.T)) / n)
+
+        return lax.fori_loop(0, blocks.number, add_block, jnp.zeros(x.shape, dtype))
+
+    value = jnp.maximum(0.5 * jnp.sum(jnp.sum(dd * ss + sd * sd.T, 1)), 0)
+    return value, [gradient(sign) if w else None for sign, w in zip((-1, 1), wanted, strict=True)]

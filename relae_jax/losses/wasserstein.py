@@ -1,0 +1,71 @@
+"""The squared 2-Wasserstein distance between Gaussians, from matrix products alone."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from relae_jax.errors import InputError
+from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
+from relae_jax.losses.operands import as_float, as_square, covariance_factor, paired_rows, product
+from relae_jax.losses.roots import normalize, polar_factor, resolution, sqrtm_psd
+
+
+@jax.jit
+def gaussian_wasserstein(x: ArrayLike, x_hat: ArrayLike) -> Array:
+    """W2² between the Gaussians fitted to two (n, ...) batches, with covariances over n − 1.
+
+        ‖μ − μ′‖² + tr Σ + tr Σ′ − 2 tr (Σ^½ Σ′ Σ^½)^½
+
+    It is never negative, and costs O(n d min(n, d)). Under `vmap`, the work on an unmapped x is shared.
+
+    >>> round(float(gaussian_wasserstein(jnp.eye(3), jnp.eye(3) + 2)), 4)
+    12.0
+    """
+    x, x_hat = paired_rows(x, x_hat)
+    return jnp.sum(jnp.mean(x_hat - x, 0) ** 2) + _bures(covariance_factor(x), covariance_factor(x_hat))
+
+
+@jax.jit
+def gaussian_wasserstein_moments(
+    mean_a: ArrayLike, cov_a: ArrayLike, mean_b: ArrayLike, cov_b: ArrayLike
+) -> Array:
+    """W2² between two Gaussians, from means (d,) and covariances (d, d).
+
+    Where there are samples, prefer `gaussian_wasserstein`: forming a singular covariance loses half the digits.
+    """
+    mean_a, mean_b, cov_a, cov_b = as_float(mean_a), as_float(mean_b), as_square(cov_a), as_square(cov_b)
+    if not mean_a.shape == mean_b.shape == cov_a.shape[:1] == cov_b.shape[:1]:
+        shapes = ", ".join(str(part.shape) for part in (mean_a, cov_a, mean_b, cov_b))
+        raise InputError(f"the means must be (d,) and the covariances (d, d), but the shapes are {shapes}")
+    return jnp.sum((mean_a - mean_b) ** 2) + _bures(*paired_rows(sqrtm_psd(cov_a), sqrtm_psd(cov_b)))
+
+
+@hand_derived
+def _bures(wanted: Wanted, a: Array, b: Array) -> ValueAndGradients:
+    """The covariances' share of W2², for Σ = AᵀA and Σ′ = BᵀB: the least ‖B − QA‖² over rotations Q.
+
+    The best Q is the polar factor of BAᵀ, and can be held constant for the gradient.
+    """
+    n, d = a.shape
+    if n > d:  # write A = UF with F (d, d), and rotate F instead
+        basis = polar_factor(normalize(a)[0])
+        factor = product(basis.T, a)
+    else:
+        basis, factor = jnp.eye(n, dtype=a.dtype), a
+    # Directions too weak to resolve are left unrotated, which is right for a good reconstruction.
+    rotation = polar_factor(normalize(product(b, factor.T))[0] + resolution(a) * basis)
+    gap = b - product(rotation, factor)
+    value = jnp.sum(jnp.sum(gap**2, 1)) + _lost_variance(rotation, factor)
+    if not wanted[0]:
+        return value, [None, 2 * gap]
+    return value, [2 * (a - product(basis, product(rotation.T, b))), 2 * gap]
+
+
+def _lost_variance(rotation: Array, factor: Array) -> Array:
+    """‖F‖² − ‖QF‖². Where BAᵀ loses rank, Q drops directions, and their variance belongs to the distance."""
+    gram = product(factor, factor.T)
+    dropped = jnp.eye(len(gram), dtype=gram.dtype) - product(rotation.T, rotation)
+    lost = jnp.sum(dropped * gram)
+    # Mere rounding error would swamp the distance of a good reconstruction.
+    return jnp.where(lost > resolution(gram) / 2 * jnp.trace(gram), lost, 0)
