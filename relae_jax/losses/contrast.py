@@ -11,7 +11,7 @@ from relae_jax.losses.operands import paired_rows, product
 
 @jax.jit
 def neighbour_contrast(codes_a: ArrayLike, codes_b: ArrayLike) -> Array:
-    """InfoNCE over the 2n codes of two (n, k) batches, in which row i of one is paired with row i of the other.
+    """InfoNCE over the 2n codes of two (n, k) batches. Row i of one is paired with row i of the other.
 
         mean over i of −ln (K(i, partner of i) / Σ_{j ≠ i} K(i, j)),    K(i, j) = (1 + ‖zᵢ − zⱼ‖²)⁻²
 
