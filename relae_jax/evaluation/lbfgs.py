@@ -14,9 +14,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-HISTORY = 12
+HISTORY = 16
 MOST_STEPS = 3000
-TOLERANCE = 2e-6  # stop when a step promises less than this share of the objective
+TOLERANCE = 1e-5  # stop when two steps in a row promise less than this share of the objective
 WIDEST_PRECONDITIONED = 4096
 
 dot = partial(jnp.matmul, precision="highest")
@@ -37,20 +37,22 @@ class Search(NamedTuple):
     turns: jax.Array
     """The changes in the gradient that went with them."""
     steps: jax.Array
-    done: jax.Array
+    idle: jax.Array
+    """How many steps in a row gained next to nothing."""
 
 
 def _preconditioner(x: jax.Array, probabilities: jax.Array) -> Callable[[jax.Array], jax.Array]:
-    """Multiplication by (A ⊗ B + I)⁻¹, where A ⊗ B approximates Σᵢ (diag pᵢ − pᵢpᵢᵀ) ⊗ xᵢxᵢᵀ."""
+    """Multiplication by (A ⊗ B + 2I)⁻¹, where A ⊗ B approximates Σᵢ (diag pᵢ − pᵢpᵢᵀ) ⊗ xᵢxᵢᵀ."""
     features, rows = x.shape
     if features > min(WIDEST_PRECONDITIONED, 2 * rows):  # the decomposition would cost more than it saves
         return lambda gradient: gradient / rows
     doubt = (probabilities * (1 - probabilities)).sum(axis=0)
     between = jnp.diag(probabilities.sum(axis=1)) - dot(probabilities, probabilities.T)
-    weighted = x * jnp.sqrt(doubt)
+    # The floor, and counting the penalty twice, damp rare features, whose curvature changes abruptly.
+    weighted = x * jnp.sqrt(doubt + 0.1 * doubt.mean())
     a, left = jnp.linalg.eigh(between / (doubt.sum() + 1e-12))
     b, right = jnp.linalg.eigh(weighted @ weighted.T)
-    scale = 1 / (jnp.outer(jnp.maximum(a, 0), jnp.maximum(b, 0)) + 1)
+    scale = 1 / (jnp.outer(jnp.maximum(a, 0), jnp.maximum(b, 0)) + 2)
     return lambda gradient: dot(dot(left, dot(dot(left.T, gradient), right) * scale), right.T)
 
 
@@ -110,13 +112,14 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
         untried = jnp.float32(3), here._replace(value=jnp.float32(jnp.inf))
         _, there = jax.lax.while_loop(too_long, shorten, untried)
         gradient = gradient_at(there)
+        descended = there.value < here.value  # if not, the history misled: forget it
         return Search(
             there,
             gradient,
-            jnp.concatenate([(there.weights - here.weights)[None], search.moves[:-1]]),
+            descended * jnp.concatenate([(there.weights - here.weights)[None], search.moves[:-1]]),
             jnp.concatenate([(gradient - search.gradient)[None], search.turns[:-1]]),
             search.steps + 1,
-            ~((-slope > TOLERANCE * here.value) & (there.value < here.value)),
+            jnp.where(descended & (-slope > TOLERANCE * here.value), 0, search.idle + 1),
         )
 
     def renew_curvature(search: Search) -> Search:
@@ -124,7 +127,7 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
         # Curvature changes most at first, and estimating it costs about a step for every 30 features.
         until = 2 * search.steps + 6 + len(x) // 64
         return jax.lax.while_loop(
-            lambda search: ~search.done & (search.steps < until),
+            lambda search: (search.idle < 2) & (search.steps < until),
             partial(step, precondition=precondition),
             search,
         )
@@ -136,8 +139,8 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
     gradient = gradient_at(start)
     broken = ~jnp.isfinite(gradient).all()
     search = jax.lax.while_loop(
-        lambda search: ~search.done & (search.steps < MOST_STEPS),
+        lambda search: (search.idle < 2) & (search.steps < MOST_STEPS),
         renew_curvature,
-        Search(start, gradient, no_history, no_history, jnp.int32(0), broken),
+        Search(start, gradient, no_history, no_history, jnp.int32(0), 2 * broken.astype(jnp.int32)),
     )
     return jnp.where(broken, jnp.nan, search.point.weights), search.steps

@@ -1,0 +1,99 @@
+"""Metrics that compare one run's predictions or codes with labels.
+
+Classes are numbers from 0. A class that the probe never saw has a number past its last output.
+"""
+
+import numpy as np
+
+from relae_jax.errors import InputError
+from relae_jax.neighbours import nearest
+
+VOTERS = 5
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Probabilities in float64, where confident rows do not all round to 1 and tie."""
+    exponentials = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def error(labels: np.ndarray, logits: np.ndarray) -> float:
+    return float(np.mean(logits.argmax(axis=1) != labels))
+
+
+def balanced_accuracy(labels: np.ndarray, logits: np.ndarray) -> float:
+    """The mean recall of the classes present in `labels`."""
+    counts = np.bincount(labels)
+    hits = np.bincount(labels, weights=logits.argmax(axis=1) == labels)
+    return float(np.mean(hits[counts > 0] / counts[counts > 0]))
+
+
+def auc(labels: np.ndarray, logits: np.ndarray) -> float:
+    """The mean one-against-the-rest area under the ROC curve, over the classes present; NaN for one class."""
+    present, scores = np.unique(labels), softmax(logits).T
+    if len(present) < 2:
+        return np.nan
+    return float(np.mean([_area(labels == c, scores[c]) if c < len(scores) else 0.5 for c in present]))
+
+
+def _area(positive: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a positive row outscores a negative one, with ties counting half."""
+    negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
+    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return beaten.mean() / (2 * len(negatives))
+
+
+def roc_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates: the mean of the classes' own curves, so that its area is `auc`.
+
+    `labels` (n,) are positions in the columns of `probabilities` (n, classes), as `probe_scores` gives them.
+    """
+    from sklearn.metrics import roc_curve as binary_curve
+
+    present = np.unique(labels)
+    if len(present) < 2 or not np.isfinite(probabilities).all():
+        raise InputError("a ROC curve needs rows of at least two classes, and a run that did not diverge")
+    curves = [binary_curve(labels == c, probabilities[:, c])[:2] for c in present]
+    rates = np.unique(np.concatenate([false for false, _ in curves]))
+    heights = np.zeros((len(rates), 2))  # just before and just after each rate, as curves rise in steps
+    for false, true in curves:
+        first, last = np.searchsorted(false, rates, "left"), np.searchsorted(false, rates, "right") - 1
+        between = np.interp(rates, false, true)
+        heights += np.where((first <= last)[:, None], true[np.stack([first, last], axis=1)], between[:, None])
+    return np.repeat(rates, 2), heights.ravel() / len(curves)
+
+
+def r2(targets: np.ndarray, predictions: np.ndarray) -> float:
+    """1 − error / variance, averaged over the targets (n, outputs) that vary."""
+    variances, errors = targets.var(axis=0), np.mean((targets - predictions) ** 2, axis=0)
+    varying = np.ptp(targets, axis=0) > 0
+    return float(np.mean(1 - errors[varying] / variances[varying])) if varying.any() else np.nan
+
+
+def rmse(targets: np.ndarray, predictions: np.ndarray) -> float:
+    """The root mean squared error in the targets' own units, averaged over them."""
+    return float(np.sqrt(np.mean((targets - predictions) ** 2, axis=0)).mean())
+
+
+def knn_accuracy(train: np.ndarray, train_labels: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> float:
+    """The accuracy of a vote among the 5 nearest training codes. A tie goes to the first class."""
+    votes = np.sort(train_labels[nearest(codes, train, min(VOTERS, len(train)))], axis=1)
+    support = (votes[:, :, None] == votes[:, None]).sum(axis=2)
+    return float(np.mean(votes[np.arange(len(votes)), support.argmax(axis=1)] == labels))
+
+
+def margin(train: np.ndarray, train_labels: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> float:
+    """The mean of (b − a) / max(a, b), from −1 to 1, over the rows whose class was seen in training.
+
+    a is the distance to the training centre of the row's own class, and b that to the nearest other centre.
+    """
+    from scipy.spatial.distance import cdist
+
+    classes = train_labels.max() + 1
+    codes, labels = codes[labels < classes], labels[labels < classes]
+    if classes < 2 or not len(labels):
+        return np.nan
+    centres = [train[train_labels == c].mean(axis=0, dtype=np.float64) for c in range(classes)]
+    distances, own = cdist(codes, centres), labels[:, None] == np.arange(classes)
+    a, b = distances[own], np.where(own, np.inf, distances).min(axis=1)
+    return float(np.mean((b - a) / np.maximum(np.maximum(a, b), 1e-30)))

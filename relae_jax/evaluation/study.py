@@ -1,0 +1,87 @@
+"""Score every run of a study, and the baselines on the same folds."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from relae_jax.data.folds import Fold
+from relae_jax.evaluation import metric_names as names
+from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
+from relae_jax.evaluation.scoring import score_stack
+
+if TYPE_CHECKING:
+    from relae_jax.results import Results
+
+FOLD_COLUMNS = ["data", "seed", "fold"]
+MARKS = ["uses_labels", "our_reading"]
+
+
+def evaluate_results(
+    results: "Results",
+    *,
+    baselines: str | Iterable[str] = (),
+    metrics: str | Iterable[str] = (),
+    progress: bool = True,
+) -> pd.DataFrame:
+    """The study's table with a column for each metric, and rows for the baselines.
+
+    `metrics` and `baselines` add to the default ones, and either may be "all". A baseline has a row for
+    each data set, seed, fold and code size, with no `run`. Diverged runs score NaN.
+    """
+    metrics = (*names.DEFAULT, *names.choose("metric", metrics, names.ALL))
+    baselines = tuple(dict.fromkeys((*ALWAYS, *names.choose("baseline", baselines, BASELINES))))
+    table = results.table[results.table["run"].notna()].reset_index(drop=True)
+    table = table.drop(columns=list(names.COLUMNS), errors="ignore")
+    for run in table.drop_duplicates("data")["run"]:
+        for name in baselines[len(ALWAYS) :]:
+            check_baseline(name, results.fold(int(run)))
+
+    columns: dict[str, np.ndarray] = {}
+    folds: dict[tuple, tuple[Fold, set[int]]] = {}
+    keys = list(table[FOLD_COLUMNS].itertuples(index=False, name=None))
+    with tqdm(total=len(table), desc="scoring runs", unit="run", disable=not progress, leave=False) as bar:
+        for fold, stack, runs in results.stacks():
+            rows, members = (
+                np.concatenate(runs).astype(int),
+                np.repeat(range(len(runs)), list(map(len, runs))),
+            )
+            for name, values in score_stack(stack, fold, metrics).items():
+                columns.setdefault(name, np.full(len(table), np.nan))[rows] = values[members]
+            for row in rows:
+                folds.setdefault(keys[row], (fold, set()))[1].add(stack.latent)
+            bar.update(len(rows))
+    diverged = (table["status"] == "diverged").to_numpy()
+    table = table.assign(**{name: np.where(diverged, np.nan, values) for name, values in columns.items()})
+    return _join(table, _baseline_rows(folds, baselines, metrics, progress))
+
+
+def _baseline_rows(
+    folds: dict[tuple, tuple[Fold, set[int]]],
+    baselines: tuple[str, ...],
+    metrics: tuple[str, ...],
+    progress: bool,
+) -> pd.DataFrame:
+    rows = []
+    jobs = [(name, key) for name in baselines for key in folds]
+    for name, key in tqdm(jobs, desc="scoring baselines", unit="fit", disable=not progress, leave=False):
+        baseline, (fold, latents) = BASELINES[name], folds[key]
+        about = dict(zip(FOLD_COLUMNS, key, strict=True)) | {mark: getattr(baseline, mark) for mark in MARKS}
+        scores = None
+        for latent in sorted(latents):
+            if scores is None or baseline.follows_latent:
+                scores = score_baseline(name, fold, latent, metrics)
+            rows.append({"model": name, "latent": latent, "status": "done", **about, **scores})
+    return pd.DataFrame(rows)
+
+
+def _join(runs: pd.DataFrame, baselines: pd.DataFrame) -> pd.DataFrame:
+    """Runs, then baselines, with the metrics last. Whole numbers stay whole where baselines leave gaps."""
+    runs = runs.assign(**{mark: runs.get(mark, False) for mark in MARKS})
+    gaps = runs.drop(columns=baselines.columns, errors="ignore").select_dtypes(["integer", "bool"])
+    runs = runs.astype({name: "boolean" if gaps[name].dtype.kind == "b" else "Int64" for name in gaps})
+    table = pd.concat([runs, baselines], ignore_index=True).astype({"run": "Int64"})
+    scored = [name for name in names.COLUMNS if name in table]
+    return table[[*table.columns.drop(scored), *scored]]
