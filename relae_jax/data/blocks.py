@@ -1,0 +1,30 @@
+"""Reading chosen rows of an array, a memory map or a sparse matrix in bounded memory."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from relae_jax.data.dataset import Matrix
+
+BLOCK_VALUES = 1 << 20
+
+
+def is_sparse(x: Matrix) -> bool:
+    return hasattr(x, "toarray")
+
+
+def row_width(x: Matrix) -> int:
+    return math.prod(x.shape[1:])
+
+
+def spans(count: int, width: int, size: int | None = None) -> Iterator[slice]:
+    """Cover `count` rows with slices of `size` rows, or else of about `BLOCK_VALUES` values."""
+    size = size or max(1, BLOCK_VALUES // max(1, width))
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def dense_rows(x: Matrix, rows: np.ndarray) -> np.ndarray:
+    """A flat, dense copy of these rows: (len(rows), columns)."""
+    block = x[rows]
+    return block.toarray() if is_sparse(block) else np.asarray(block).reshape(len(rows), row_width(x))

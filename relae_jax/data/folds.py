@@ -1,0 +1,112 @@
+"""A fold: training, validation and held-out rows, with the preprocessing fitted on the first."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from relae_jax.data.blocks import dense_rows, row_width, spans
+from relae_jax.data.dataset import Dataset
+from relae_jax.data.preprocessing import Preprocessor, fit_preprocessor
+from relae_jax.data.splits import k_folds, set_aside
+from relae_jax.errors import InputError
+
+HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows of a data set, seen through a fitted preprocessor. Nothing is copied until it is read."""
+
+    dataset: Dataset
+    indices: np.ndarray
+    preprocessor: Preprocessor
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def y(self) -> np.ndarray | None:
+        return None if self.dataset.y is None else self.dataset.y[self.indices]
+
+    def features(self, positions: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """(m, features) float32 for the rows at these positions of `indices`."""
+        x, rows = self.dataset.x, self.indices[positions]
+        features = np.empty((len(rows), self.preprocessor.width), np.float32)
+        for span in spans(len(rows), max(row_width(x), self.preprocessor.width)):
+            features[span] = self.preprocessor.transform(dense_rows(x, rows[span]))
+        return features
+
+    def blocks(self, size: int | None = None) -> Iterator[np.ndarray]:
+        """The features in order, `size` rows at a time, or else a few megabytes at a time."""
+        return (self.features(span) for span in spans(len(self), self.preprocessor.width, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    seed: int
+    index: int
+    preprocessor: Preprocessor
+    train: Rows
+    validation: Rows
+    held_out: Rows
+
+    def indices(self) -> dict[str, np.ndarray]:
+        """Row numbers by part, for `restore_fold`. Those under "test" count in the data's own test split."""
+        held_out = "held_out" if self.held_out.dataset is self.train.dataset else "test"
+        parts = {"train": self.train, "validation": self.validation, held_out: self.held_out}
+        return {name: rows.indices for name, rows in parts.items()}
+
+
+def restore_fold(
+    dataset: Dataset, seed: int, index: int, indices: Mapping[str, np.ndarray], preprocessor: Preprocessor
+) -> Fold:
+    """The fold whose `indices()` these are."""
+    if "test" not in indices:
+        held_out = Rows(dataset, indices["held_out"], preprocessor)
+    elif dataset.test is not None:
+        held_out = Rows(dataset.test, indices["test"], preprocessor)
+    else:
+        raise InputError("this fold holds out the data's own test split, which is missing; load it too")
+    train, validation = (Rows(dataset, indices[name], preprocessor) for name in ("train", "validation"))
+    return Fold(seed, index, preprocessor, train, validation, held_out)
+
+
+def make_folds(
+    dataset: Dataset, *, folds: int | None, validation: float, seed: int, scaling: str, all_rows: bool = False
+) -> list[Fold]:
+    """All `folds` folds; with None, one that holds out the data's own test split, or else a fifth.
+
+    `all_rows` overrides `folds`: it holds out the data's own test split, or else nothing.
+    `validation` is the share of each fold's training rows that is set aside before anything is fitted.
+    """
+    if not 0 <= validation < 1:
+        raise InputError(f"--validation must be at least 0 and below 1, not {validation}")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be between 0 and {2**32 - 1}, not {seed}")
+    rows, nothing, held_out = np.arange(len(dataset)), np.arange(0), "held_out"
+    if folds is not None and not all_rows:
+        splits = k_folds(dataset, folds, seed)
+    elif dataset.test is not None:
+        splits, held_out = [(rows, np.arange(len(dataset.test)))], "test"
+    elif all_rows:
+        splits = [(rows, nothing)]
+    else:
+        splits = [set_aside(dataset, rows, HELD_OUT_SHARE, [seed], "holding rows out")]
+
+    made = []
+    for index, (train, unseen) in enumerate(splits):
+        aside = nothing
+        if validation:
+            train, aside = set_aside(dataset, train, validation, [seed, index + 1], "--validation")
+        indices = {"train": train, "validation": aside, held_out: unseen}
+        made.append(restore_fold(dataset, seed, index, indices, fit_preprocessor(dataset, train, scaling)))
+    return made
+
+
+def rare_classes(dataset: Dataset, folds: int | None) -> list:
+    """The classes with fewer rows than folds (than 2, for one split): some held-out parts lack them."""
+    if dataset.task != "classification" or dataset.y is None:
+        return []
+    classes, counts = np.unique(dataset.y, return_counts=True)
+    return classes[counts < (folds or 2)].tolist()

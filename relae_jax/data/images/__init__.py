@@ -1,0 +1,1 @@
+"""Readers of images: IDX files, CIFAR batches and folders of pictures."""

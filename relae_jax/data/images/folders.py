@@ -1,0 +1,110 @@
+"""What a tree of pictures means: a sub-folder for each class, perhaps under train/ and test/."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from relae_jax.data.bundles import Files
+from relae_jax.data.cache import Arrays
+from relae_jax.data.images.pictures import Size, check_room, common_shape, decode, is_picture, stack
+from relae_jax.errors import InputError
+
+SPLIT = re.compile(
+    r"(?:[a-z0-9]+[-_ ])?(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I
+)
+
+Tree = dict[PurePosixPath, tuple[str, ...]]  # a picture -> the folders above it that are yet to be explained
+Labels = dict[PurePosixPath, str | None]
+
+
+def read_pictures(files: Files, size: Size | None) -> Arrays:
+    notes: list[str] = []
+    tree = {name: name.parts[:-1] for name in sorted(filter(is_picture, files), key=_natural_order)}
+    train, test = _split(_unwrapped(tree, keep=0), notes)
+    arrays: Arrays = {}
+    for prefix, labels in (("", train), ("test_", test)):
+        if not labels:
+            continue
+        pictures = _decode_all(files, list(labels), size)
+        shape = arrays["x"].shape[1:] if prefix else common_shape(pictures)
+        if resized := sum(picture.shape[:2] != shape[:2] for picture in pictures):
+            notes.append(f"{resized:,} images were resized to {shape[0]} × {shape[1]} (--image-size)")
+        arrays[prefix + "x"] = stack(pictures, shape)
+        arrays[prefix + "ids"] = np.array([str(name) for name in labels])
+        if _is_labelled(train):
+            arrays[prefix + "y"] = np.array(list(labels.values()))
+    notes.append(
+        "labels are the sub-folders' names" if "y" in arrays else "no class sub-folders, so no labels"
+    )
+    return arrays | {"notes": np.array(notes)}
+
+
+def _natural_order(name: PurePosixPath) -> list:
+    """2.png comes before 10.png."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(name)))] + [
+        str(name)
+    ]
+
+
+def _decode_all(files: Files, names: list[PurePosixPath], size: Size | None) -> list[np.ndarray]:
+    pictures, values = [], 0
+    for count, name in enumerate(names, 1):
+        pictures.append(decode(name, files[name](), size))
+        values += pictures[-1].size
+        if count % 1000 == 20:  # early enough to refuse a set that cannot fit before much is decoded
+            check_room(len(names), values // count)
+    return pictures
+
+
+def _unwrapped(tree: Tree, keep: int) -> Tree:
+    """Pass through outer folders that hold every picture, leaving at least `keep` levels."""
+    while len({folders[:1] for folders in tree.values()}) == 1 and min(map(len, tree.values())) > keep:
+        tree = {name: folders[1:] for name, folders in tree.items()}
+    return tree
+
+
+def _split(tree: Tree, notes: list[str]) -> tuple[Labels, Labels]:
+    """The training and the test pictures. One folder named train, with no test or val beside it, is a class."""
+    roles = {top: SPLIT.fullmatch(top) for top in {folders[0] for folders in tree.values() if folders}}
+    parts: dict[str, Tree] = defaultdict(dict)
+    for name, folders in tree.items():
+        match = roles[folders[0]] if folders else None
+        parts[match[1].lower() if match else "other"][name] = folders[1:]
+    if "train" not in parts or not parts.keys() & {"test", "val"}:
+        return _classes(tree, notes), {}
+
+    train, val, test = (_classes(_unwrapped(parts[role], keep=1), notes) for role in ("train", "val", "test"))
+    if parts["other"]:
+        notes.append(f"left out {len(parts['other']):,} images outside the train and test folders")
+    for role, labels in (("validation", val), ("test", test)):
+        if _is_labelled(train) and None in labels.values():
+            notes.append(f"left out the {role} folder, which has no class sub-folders")
+            labels.clear()
+    if val and test:
+        notes.append("the validation folder joins the training rows (--validation sets rows aside)")
+        return train | val, test
+    if val:
+        notes.append("the validation folder is the test split")
+    return train, test or val
+
+
+def _classes(tree: Tree, notes: list[str]) -> Labels:
+    """Each picture's top folder. A few loose pictures beside class folders are left out."""
+    labels: Labels = {name: folders[0] for name, folders in tree.items() if folders}
+    loose = [name for name, folders in tree.items() if not folders]
+    if not labels:
+        return dict.fromkeys(loose)
+    if len(loose) >= len(labels):
+        raise InputError(
+            f"{len(loose):,} images such as {loose[0]} lie beside sub-folders of images; "
+            "move each into its class's folder, or remove the sub-folders"
+        )
+    if loose:
+        notes.append(f"left out {len(loose):,} images that are in no class's folder, such as {loose[0]}")
+    return labels
+
+
+def _is_labelled(labels: Labels) -> bool:
+    return len(set(labels.values())) > 1

@@ -1,0 +1,71 @@
+"""MNIST's IDX format: a type code, big-endian sizes, then the values."""
+
+import gzip
+import io
+import math
+import re
+import struct
+from pathlib import PurePath, PurePosixPath
+
+import numpy as np
+
+from relae_jax.data.bundles import DAMAGE, Files, check_memory
+from relae_jax.data.cache import Arrays
+from relae_jax.errors import InputError
+
+# train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte, emnist-digits-test-images-idx3-ubyte, ...
+NAME = re.compile(r"(?:.*[-_])?(train|t10k|test)[-_](images|labels)[-_.]idx\d[-_.]ubyte(?:\.gz)?", re.I)
+
+
+def is_idx(name: PurePath) -> bool:
+    return NAME.fullmatch(name.name) is not None
+
+
+def read_idx(files: Files) -> Arrays:
+    """The training images, and whichever of their labels and the test split are there."""
+    names: dict[str, PurePosixPath] = {}
+    for name in sorted(files):
+        if match := NAME.fullmatch(name.name):
+            split, kind = match[1].lower(), match[2].lower()
+            key = ("" if split == "train" else "test_") + ("x" if kind == "images" else "y")
+            first = names.setdefault(key, name)
+            if first != name and not _are_copies(first, name):
+                raise InputError(f"both {first} and {name} hold {split} {kind}; give a folder with one set")
+    usual = {"x": "train-images", "y": "train-labels", "test_x": "t10k-images", "test_y": "t10k-labels"}
+    needed = {"x"} | ({"y", "test_x"} if "test_y" in names else set())
+    needed |= {"test_y"} if {"y", "test_x"} <= names.keys() else set()
+    if missing := sorted(needed - names.keys()):
+        raise InputError(f"the IDX file of {usual[missing[0]]} is missing; put it beside the others")
+
+    arrays = {key: _parse(name, files[name](), key.endswith("x")) for key, name in names.items()}
+    for x, y in (("x", "y"), ("test_x", "test_y")):
+        if y in arrays and len(arrays[x]) != len(arrays[y]):
+            counts = f"{names[x]} has {len(arrays[x]):,} images but {names[y]} has {len(arrays[y]):,} labels"
+            raise InputError(f"{counts}; use the files of one data set")
+    return arrays
+
+
+def _are_copies(a: PurePosixPath, b: PurePosixPath) -> bool:
+    """Whether two paths differ only as a file does from its unpacked copy."""
+    first, second = (
+        {re.sub(r"[-_.]|gz$", "", part.lower()) for part in name.parts} - {"raw"} for name in (a, b)
+    )
+    return first == second
+
+
+def _parse(name: PurePosixPath, content: bytes, is_images: bool) -> np.ndarray:
+    stream = gzip.open(io.BytesIO(content)) if content[:2] == b"\x1f\x8b" else io.BytesIO(content)  # noqa: SIM115
+    try:
+        zero, kind, rank = struct.unpack(">HBB", stream.read(4))
+        if (zero, kind) != (0, 8) or rank not in ((3, 4) if is_images else (1,)):
+            what = "images" if is_images else "labels"
+            raise InputError(f"{name} is not an IDX file of {what} in unsigned bytes; fetch it again")
+        shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
+        check_memory(size := math.prod(shape), str(name), "if its header is damaged, fetch it again")
+        values = stream.read(size + 1)
+    except (struct.error, *DAMAGE) as error:
+        raise InputError(f"{name} is truncated or damaged; fetch it again") from error
+    if len(values) != size:
+        fault = "truncated" if len(values) < size else "too long"
+        raise InputError(f"{name} is {fault}: its header promises {size:,} values; fetch it again")
+    return np.frombuffer(values, np.uint8).reshape(shape)

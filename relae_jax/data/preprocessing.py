@@ -1,0 +1,210 @@
+"""Imputation, one-hot coding and scaling, fitted on training rows alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relae_jax.data.blocks import dense_rows, row_width, spans
+from relae_jax.data.dataset import Dataset, Matrix
+from relae_jax.data.statistics import Summary, category_counts, heavy_tails, summarize
+from relae_jax.errors import InputError, unknown
+
+SCALINGS = ("auto", "minmax", "standard", "none")
+AUTO_BOUNDS = (-4.0, 5.0)  # new values are followed up to four training ranges past either end
+
+
+class Preprocessor(NamedTuple):
+    """Raw columns -> features, by the steps below in order. A step whose arrays are None is skipped."""
+
+    source: np.ndarray
+    """(features,) the column that each feature comes from."""
+    needs_float64: np.ndarray
+    """(1,) whether float32 is too coarse or too small for the raw values."""
+    white: np.ndarray | None = None
+    """(1,) 255, for a fit on pixels in [0, 1]: uint8 input is divided by it."""
+    fill: np.ndarray | None = None
+    """(columns,) what a missing cell becomes: the mean, or the commonest category."""
+    category: np.ndarray | None = None
+    """(features,) the category that each one-hot feature stands for; -1 for a numeric feature."""
+    median: np.ndarray | None = None
+    knee: np.ndarray | None = None
+    """(features,) x -> asinh((x − median) / knee) where knee > 0: linear nearby, logarithmic far off."""
+    offset: np.ndarray | None = None
+    spread: np.ndarray | None = None
+    """(features,) or (1,) x -> (x − offset) / spread."""
+    bounds: np.ndarray | None = None
+    """(2,) the lowest and highest value of a feature."""
+
+    @property
+    def width(self) -> int:
+        return self.source.shape[-1]
+
+    @property
+    def fits_float32(self) -> bool:
+        """False when casting raw values to float32 before scaling would lose signal or overflow."""
+        return not np.any(self.needs_float64)
+
+    def transform(self, raw: Any) -> Any:
+        """(..., columns) raw rows -> (..., features) float32, for NumPy and for traced JAX arrays."""
+        xp = raw.__array_namespace__()
+        dtype = xp.float32
+        if xp is np:
+            dtype = np.result_type(raw.dtype, np.float32 if self.fits_float32 else np.float64)
+        p = Preprocessor._make(a if a is None or a is self.source else xp.asarray(a, dtype) for a in self)
+        x = xp.asarray(raw, dtype)
+        if p.white is not None and raw.dtype == np.uint8:
+            x = x / p.white
+        if p.fill is not None:
+            x = xp.where(xp.isnan(x), p.fill, x)
+        elif xp is np and np.isnan(x.max(initial=0)):
+            x = np.nan_to_num(x)  # no training image lacked a pixel, so there is no mean: take black
+        if p.category is not None:
+            x = xp.take(x, p.source, axis=-1, mode="clip")
+            x = xp.where(p.category < 0, x, (x == p.category).astype(dtype))
+        if p.knee is not None:
+            x = xp.where(p.knee > 0, xp.asinh((x - p.median) / xp.where(p.knee > 0, p.knee, 1)), x)
+        if p.offset is not None:
+            x = x - p.offset
+        if p.spread is not None:
+            x = x / p.spread
+        if p.bounds is not None:
+            x = xp.clip(x, p.bounds[0], p.bounds[1])
+        return xp.asarray(x, xp.float32)
+
+    def inverse(self, features: Any) -> np.ndarray:
+        """(..., features) -> (..., columns) in raw units; a categorical column gets its likeliest code."""
+        x = np.array(features, np.float32 if self.fill is None else np.float64)
+        if self.spread is not None:
+            x *= self.spread
+        if self.offset is not None:
+            x += self.offset
+        if self.knee is not None and self.median is not None:
+            heavy = self.knee > 0
+            finite = np.clip(x[..., heavy], -300, 300)
+            x[..., heavy] = self.median[heavy] + self.knee[heavy] * np.sinh(finite)
+        if self.category is None or self.fill is None:
+            return x
+        raw = np.full((*x.shape[:-1], len(self.fill)), np.nan)
+        numeric = self.category < 0
+        raw[..., self.source[numeric]] = x[..., numeric]
+        for column in np.unique(self.source[~numeric]):
+            own = self.source == column
+            raw[..., column] = self.category[own][x[..., own].argmax(axis=-1)]
+        return raw
+
+
+def is_pixels(dataset: Dataset, rows: np.ndarray) -> bool:
+    """Whether these are images whose values, on these rows, are uint8 or lie in [0, 1]."""
+    x = dataset.x
+    if not dataset.is_images:
+        return False
+    return x.dtype == np.uint8 or _complete_unit_range(x, rows) or _unit_range(summarize(x, rows))
+
+
+def fit_preprocessor(dataset: Dataset, rows: np.ndarray, scaling: str = "auto") -> Preprocessor:
+    """Fit every step on `dataset.x[rows]` and on nothing else. `scaling` is one of `SCALINGS`."""
+    if scaling not in SCALINGS:
+        raise unknown("scaling", scaling, SCALINGS)
+    x, rows = dataset.x, np.asarray(rows)
+    if not len(rows) or not row_width(x):
+        raise InputError(f"cannot train on {len(rows)} rows of {row_width(x)} columns; give more data")
+    p = Preprocessor(np.arange(row_width(x), dtype=np.int32), np.array([False]))
+    if dataset.is_images and scaling == "auto" and x.dtype == np.uint8:
+        return p._replace(spread=np.array([255.0]))
+    if dataset.is_images and scaling == "auto" and _complete_unit_range(x, rows):
+        return p._replace(white=np.array([255.0]))
+
+    summary = summarize(x, rows)
+    if not np.isfinite(summary).all():
+        raise InputError("the data holds infinite values; replace them, or mark them as missing with NaN")
+    p = p._replace(fill=summary.mean)
+    if dataset.is_images and x.dtype != np.uint8 and _unit_range(summary):
+        p = p._replace(white=np.array([255.0]))
+    if scaling == "none" or (scaling == "auto" and p.white is not None):
+        return _with_categories(p, dataset, rows)
+
+    low, high = summary.low, summary.high
+    if scaling == "auto" and dataset.is_images:
+        low, high = low.min(keepdims=True), high.max(keepdims=True)
+    size = np.maximum(np.abs(low), np.abs(high))
+    constant = high - low <= 4 * np.finfo(np.float64).eps * size
+    step = np.where(constant, 1, high - low)  # the smallest difference that has to survive rounding
+    p = p._replace(offset=low, spread=step)
+    if scaling == "auto" and not dataset.is_images:
+        median, knee = heavy_tails(x, rows, summary)
+        knee[constant] = knee[list(_category_sizes(dataset))] = 0
+        p, step = _with_squash(p, summary, median, knee), np.where(knee > 0, knee, step)
+        size = np.where(knee > 0, np.abs(median), size)
+    coarse = ((size > 1e3 * step) & ~constant) | (step < 1e-30) | (np.maximum(-low, high) > 1e30)
+    p = p._replace(needs_float64=coarse.any(keepdims=True))
+    if scaling == "standard":
+        p = _standardized(p._replace(offset=summary.mean), x, rows, constant)
+    if scaling == "auto":
+        p = p._replace(bounds=np.array(AUTO_BOUNDS))
+    return _with_categories(p, dataset, rows)
+
+
+def _unit_range(summary: Summary) -> bool:
+    return bool(summary.low.min() >= 0 and summary.high.max() <= 1)
+
+
+def _complete_unit_range(x: Matrix, rows: np.ndarray) -> bool:
+    """Whether these rows lie in [0, 1] with nothing missing."""
+
+    def within(block: np.ndarray) -> bool:
+        if block.dtype == np.float32 and block.view(np.uint32).max() <= np.float32(1).view(np.uint32):
+            return True  # one pass: as integers, negative floats and NaN all come after 1.0
+        return bool(block.min() >= 0 and block.max() <= 1)
+
+    # What holds for every row holds for these, and reading every row in place is quicker than gathering.
+    width = row_width(x)
+    return all(within(x[span]) for span in spans(len(x), width)) or all(
+        within(x[rows[span]]) for span in spans(len(rows), width)
+    )
+
+
+def _with_squash(p: Preprocessor, summary: Summary, median: np.ndarray, knee: np.ndarray) -> Preprocessor:
+    """Squash the columns with knee > 0, and take their range after the squash."""
+    heavy = knee > 0
+    if not heavy.any():
+        return p
+    low, high = (np.asinh((end - median) / np.where(heavy, knee, np.inf)) for end in summary[:2])
+    return p._replace(
+        median=median,
+        knee=knee,
+        offset=np.where(heavy, low, p.offset),
+        spread=np.where(heavy, high - low, p.spread),
+    )
+
+
+def _standardized(p: Preprocessor, x: Matrix, rows: np.ndarray, constant: np.ndarray) -> Preprocessor:
+    """Rescale a centred preprocessor to unit variance."""
+    blocks = (p.transform(dense_rows(x, rows[span])) for span in spans(len(rows), p.width))
+    variance = sum(np.square(block, dtype=np.float64).sum(axis=0) for block in blocks) / len(rows)
+    return p._replace(spread=p.spread * np.where(constant, 1, np.sqrt(variance)))
+
+
+def _category_sizes(dataset: Dataset) -> dict[int, int]:
+    columns = enumerate(dataset.columns or ())
+    return {index: len(column.categories) for index, column in columns if column.categories is not None}
+
+
+def _with_categories(p: Preprocessor, dataset: Dataset, rows: np.ndarray) -> Preprocessor:
+    """Turn each categorical column into one unscaled feature for each category that these rows hold."""
+    counts = category_counts(dataset.x, rows, _category_sizes(dataset))
+    if not counts or p.fill is None:
+        return p
+    codes = [np.flatnonzero(counts[column]) if column in counts else [-1] for column in range(p.width)]
+    source = np.repeat(p.source, [len(own) for own in codes])
+    if not len(source):
+        raise InputError("every cell of the training rows is missing; give rows that hold values")
+    category, fill = np.concatenate(codes).astype(np.float32), p.fill.copy()
+    for column, count in counts.items():
+        fill[column] = count.argmax() if count.any() else -1
+    neutral = {"median": 0, "knee": 0, "offset": 0, "spread": 1}
+    per_feature = {
+        name: np.where(category < 0, getattr(p, name)[source], value)
+        for name, value in neutral.items()
+        if getattr(p, name) is not None
+    }
+    return p._replace(source=source, fill=fill, category=category, **per_feature)
