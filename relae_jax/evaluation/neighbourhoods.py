@@ -22,7 +22,7 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def recall_at_k(x: np.ndarray, codes: np.ndarray, k: int = 10) -> float:
-    """The share of each row's k nearest neighbours in x (n, ...) that are also nearest in codes (n, latent)."""
+    """The share of each row's k nearest neighbours in x (n, ...) that stay so in codes (n, latent)."""
     x, codes = _checked(x, codes, k, most=len(x) - 1)
     return float(overlap(neighbours_of(x, k), neighbours_of(codes, k)).mean())
 
@@ -39,7 +39,7 @@ def trustworthiness(x: np.ndarray, codes: np.ndarray, k: int = 10) -> float:
 
 
 def continuity(x: np.ndarray, codes: np.ndarray, k: int = 10) -> float:
-    """Whether neighbours in the input stay neighbours in the code: `trustworthiness` the other way round."""
+    """Whether neighbours in the input stay neighbours in the code: `trustworthiness`, reversed."""
     return trustworthiness(codes, x, k)
 
 

@@ -117,7 +117,7 @@ def _chunks(stack: "Stack | Embedding", fold: Fold, labels: Labels | None, score
 
 
 def _some(rows: Rows, most: int, given: bool) -> np.ndarray:
-    """The first rows of a `given` test split, as published figures use; else a sample, as files are sorted."""
+    """The first rows of a `given` test split, as is customary; else a sample, as files are often sorted."""
     return np.arange(min(most, len(rows))) if given else sample(len(rows), most)
 
 

@@ -32,12 +32,15 @@ def evaluate_results(
     each data set, seed, fold and code size, with no `run`. Diverged runs score NaN.
     """
     metrics = (*names.DEFAULT, *names.choose("metric", metrics, names.ALL))
-    baselines = tuple(dict.fromkeys((*ALWAYS, *names.choose("baseline", baselines, BASELINES))))
+    asked = [baselines] if isinstance(baselines, str) else list(baselines)
+    baselines = names.choose("baseline", [*ALWAYS, *asked], BASELINES)
     table = results.table[results.table["run"].notna()].reset_index(drop=True)
     table = table.drop(columns=list(names.COLUMNS), errors="ignore")
     for run in table.drop_duplicates("data")["run"]:
         for name in baselines[len(ALWAYS) :]:
-            check_baseline(name, results.fold(int(run)))
+            fold = results.fold(int(run))
+            if name in asked or BASELINES[name].suits(fold):  # "all" means all that suit the data
+                check_baseline(name, fold)
 
     columns: dict[str, np.ndarray] = {}
     folds: dict[tuple, tuple[Fold, set[int]]] = {}
@@ -65,7 +68,7 @@ def _baseline_rows(
     progress: bool,
 ) -> pd.DataFrame:
     rows = []
-    jobs = [(name, key) for name in baselines for key in folds]
+    jobs = [(name, key) for name in baselines for key in folds if BASELINES[name].suits(folds[key][0])]
     for name, key in tqdm(jobs, desc="scoring baselines", unit="fit", disable=not progress, leave=False):
         baseline, (fold, latents) = BASELINES[name], folds[key]
         about = dict(zip(FOLD_COLUMNS, key, strict=True)) | {mark: getattr(baseline, mark) for mark in MARKS}

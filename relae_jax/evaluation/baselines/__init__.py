@@ -27,6 +27,9 @@ class Baseline:
     """The method's own paper was not available, so the details are ours."""
     follows_latent: bool = True
 
+    def suits(self, fold: Fold) -> bool:
+        return not self.uses_labels or fold.train.dataset.task == "classification"
+
 
 BASELINES = {
     "majority": Baseline(classical.majority, follows_latent=False),
@@ -48,7 +51,7 @@ def check_baseline(name: str, fold: Fold) -> None:
     """Refuse a baseline that is unknown, not installed, or in need of labels that the data lacks."""
     if name not in BASELINES:
         raise unknown("baseline", name, BASELINES)
-    if BASELINES[name].uses_labels and fold.train.dataset.task != "classification":
+    if not BASELINES[name].suits(fold):
         raise InputError(f"the {name} baseline needs class labels; train with --label, or leave it out")
     if name == "umap":
         import_extra("umap", "umap")
