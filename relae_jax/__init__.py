@@ -1,0 +1,55 @@
+"""Autoencoders that keep relationships, trained as vectorized sweeps.
+
+Names are imported on first use, so that `train.py --help` does not wait for JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from relae_jax import losses, models, terms
+    from relae_jax.api import dry_run, evaluate, load, train
+    from relae_jax.data.dataset import Dataset
+    from relae_jax.data.loading import load_data
+    from relae_jax.errors import InputError
+    from relae_jax.estimator import RelationalAutoencoder
+    from relae_jax.models import register_model
+    from relae_jax.networks.network import register_network
+    from relae_jax.objective import Model, Term
+    from relae_jax.results import Results
+    from relae_jax.study import Study
+    from relae_jax.trained import TrainedModel
+    from relae_jax.training.progress import TensorBoard
+
+_HOMES = {
+    "Dataset": "data.dataset",
+    "InputError": "errors",
+    "Model": "objective",
+    "RelationalAutoencoder": "estimator",
+    "Results": "results",
+    "Study": "study",
+    "TensorBoard": "training.progress",
+    "Term": "objective",
+    "TrainedModel": "trained",
+    "dry_run": "api",
+    "evaluate": "api",
+    "load": "api",
+    "load_data": "data.loading",
+    "register_model": "models",
+    "register_network": "networks.network",
+    "train": "api",
+}
+_MODULES = ("losses", "models", "reporting", "terms")
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

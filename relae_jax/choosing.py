@@ -1,0 +1,52 @@
+"""Pick runs from a table of results: by their settings, or by their validation scores."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from relae_jax.errors import InputError, unknown
+from relae_jax.evaluation.metric_names import ALL, HIGHER_IS_BETTER, USES_LABELS
+from relae_jax.validation import FIELDS, check_value
+
+
+def find_run(table: pd.DataFrame, settings: dict[str, Any]) -> int:
+    """The number of the only run with these settings."""
+    runs = table[table["run"].notna()]
+    count = len(runs)
+    for name, value in settings.items():
+        if name not in table:
+            raise unknown("setting", name, table.columns)
+        if name in FIELDS and isinstance(value := check_value(name, value), tuple):
+            value = "x".join(map(str, value)) or "none"
+        if isinstance(value, float):
+            runs = runs[np.isclose(runs[name].astype(float), value, rtol=1e-6, atol=0)]
+        else:
+            runs = runs[runs[name].isna() if value is None else runs[name] == value]
+    if len(runs) == 0:
+        raise InputError(f"no run has {settings}; the runs are numbered 0 to {count - 1}")
+    if len(runs) > 1:
+        differing = [name for name in runs.loc[:, "data":"status"].columns[:-1] if runs[name].nunique() > 1]
+        raise InputError(f"{len(runs)} runs match; give a run number, or choose by {', '.join(differing)}")
+    return int(runs["run"].iloc[0])
+
+
+def best_runs(table: pd.DataFrame, metric: str, by: list[str]) -> pd.DataFrame:
+    """Each fold chooses alone: another fold's validation rows are among its held-out rows."""
+    metric = metric.removeprefix("val_")
+    if metric not in ALL:
+        raise unknown("metric", metric, ALL)
+    if missing := [name for name in by if name not in table]:
+        raise unknown("setting", missing[0], table.columns)
+    score = f"val_{metric}"
+    if score not in table:
+        raise InputError(f"choosing needs a {score} column: train with --validation 0.1, then evaluate")
+    runs = table[table["run"].notna() & table["status"].isin(("done", "converged"))].dropna(subset=score)
+    if runs.empty:
+        raise InputError(f"no finished run has a {score}")
+    splits = [name for name in ("folds", "validation") if runs[name].nunique(dropna=False) > 1]
+    scores = runs.groupby(
+        list(dict.fromkeys(["data", "seed", "fold", *splits, *by])), dropna=False, sort=False
+    )
+    picks = runs.loc[scores[score].idxmax() if metric in HIGHER_IS_BETTER else scores[score].idxmin()]
+    return picks.assign(uses_labels=picks["uses_labels"] | (metric in USES_LABELS)).reset_index(drop=True)

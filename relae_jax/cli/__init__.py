@@ -1,0 +1,37 @@
+"""The `relae` command. Each subcommand is a module with `run(arguments)`, imported only when it is used."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from relae_jax.errors import InputError, unknown
+
+COMMANDS = {
+    "train": "train a study: one run, or a sweep",
+    "evaluate": "score a study's runs; write results.csv and report.html",
+    "encode": "turn a file into features with a trained run",
+    "export": "save one run as a single model file",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a subcommand and return its exit status. Mistakes in the input are printed as one line."""
+    command, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print(
+            "usage: relae COMMAND [--help]\n",
+            *(f"  {name:10}{text}" for name, text in COMMANDS.items()),
+            sep="\n",
+        )
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise unknown("command", command, COMMANDS)
+        import_module(f"{__name__}.{command}").run(rest)
+    except (InputError, OSError) as error:
+        print("error:", *str(error).split(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "stopped", file=sys.stderr)
+        return 128 + getattr(interrupt, "signal", 2)
+    return 0

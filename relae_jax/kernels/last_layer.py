@@ -1,0 +1,133 @@
+"""The decoder's last layer with the reconstruction and Gram errors, and their hand-derived gradient.
+
+For y = output(h W + b), G = y yᵀ and the cut τ at threshold t,
+
+    loss = error_weight · Σ error(x, y) + gram_weight · Σ (τ(G) − τ(x xᵀ))²
+    ∂loss/∂y = error_weight · ∂error/∂y + 4 gram_weight · M y,    M = [G ≥ t] (G − τ(x xᵀ)).
+
+M is symmetric, so one product does the work of the two that autodiff makes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from relae_jax.errors import InputError
+from relae_jax.kernels.products import dense, einsum
+from relae_jax.losses import cross_entropy, hard_threshold, relate
+
+Errors = tuple[Array, Array]
+"""The reconstruction error summed over rows and features, and the Gram error summed over pairs."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """The static choices. `relation` is None where there is no Gram term."""
+
+    output: str = "sigmoid"
+    loss: str = "squared"
+    relation: str | None = "dot"
+    precision: str = "float32"
+
+
+class Target(NamedTuple):
+    """The clean batch `x` (n, d), the errors' weights, and the centre (d,) of the centred relation."""
+
+    x: Array
+    error_weight: Array | float = 1.0
+    gram_weight: Array | float = 0.0
+    threshold: Array | float = 0.0
+    centre: Array | None = None
+
+
+def last_layer_loss(
+    h: Array, w: Array, b: Array, target: Target, form: Form, implementation: str = "plain"
+) -> tuple[Array, Errors]:
+    """The loss for `h` (n, m), `w` (m, d) and `b` (d,), differentiable in those three, and its two errors."""
+    if implementation == "plain":
+        return output_loss(dense(h, w, form.precision) + b, target, form)
+    from relae_jax.kernels import hopper
+
+    def fused(layer: tuple[Array, Array, Array], target: Target) -> tuple[Errors, Any]:
+        similarities = _similarities(target.x, form) if form.relation else None
+        numbers = target.threshold, target.error_weight, target.gram_weight
+        return hopper.loss_and_gradients(
+            *layer, target.x, similarities, *numbers, output=form.output, loss=form.loss
+        )
+
+    return _with_gradient(fused)((h, w, b), target)
+
+
+def output_loss(logits: Array, target: Target, form: Form) -> tuple[Array, Errors]:
+    """The same from the last layer's `logits` (n, d), for any decoder."""
+    return _with_gradient(lambda logits, target: _plain(logits, target, form))(logits, target)
+
+
+def choose_implementation(asked: str, form: Form, batch: int, width: int | None) -> str:
+    """Resolve `asked` for this device; `width` is the last hidden width, None if that layer is not dense."""
+    if asked != "fused":
+        return "plain"  # the kernel is a default only for shapes that have run on a GPU, and none has
+    if getattr(jax.local_devices()[0], "compute_capability", None) != "9.0":
+        raise InputError(f"the fused kernel needs a Hopper GPU, not {jax.local_devices()[0].device_kind}")
+    from relae_jax.kernels import hopper
+
+    if form.precision != "bfloat16" or form.relation not in (None, "dot") or width is None:
+        raise InputError("the fused kernel needs --precision bfloat16, --relation dot and a dense network")
+    if not hopper.serves(batch, width, gram=form.relation is not None):
+        raise InputError(f"the fused kernel does not serve batch {batch} with a last hidden width of {width}")
+    return "fused"
+
+
+def _similarities(rows: Array, form: Form) -> Array:
+    return einsum("id,jd->ij", rows, rows, form.precision)
+
+
+def _plain(logits: Array, target: Target, form: Form) -> tuple[Errors, Array]:
+    """Both errors, and the weighted loss's gradient in the logits."""
+    x, t = target.x, target.threshold
+    y = jax.nn.sigmoid(logits) if form.output == "sigmoid" else logits
+    slope = y * (1 - y) if form.output == "sigmoid" else 1.0
+    if form.loss == "squared":
+        error, gradient = jnp.sum((y - x) ** 2), 2 * target.error_weight * (y - x) * slope
+    else:
+        error, gradient = cross_entropy(x, logits) * float(x.size), target.error_weight * (y - x)
+    if (relation := form.relation) is None:
+        return (error, jnp.zeros_like(error)), gradient
+
+    rows, to_y = jax.vjp(lambda y: relate(y, relation, target.centre), y)
+    gram = _similarities(rows, form)
+    wanted = hard_threshold(_similarities(relate(x, relation, target.centre), form), t)
+    residual = hard_threshold(gram, t) - wanted
+    pull = jnp.where(gram >= t, 4 * target.gram_weight * residual, 0)
+    (gram_gradient,) = to_y(einsum("ij,jd->id", pull, rows, form.precision))
+    return (error, jnp.sum(residual**2)), gradient + gram_gradient * slope
+
+
+def _with_gradient(
+    errors_and_gradient: Callable[[Any, Target], tuple[Errors, Any]],
+) -> Callable[[Any, Target], tuple[Array, Errors]]:
+    """The weighted loss as a differentiable function, from one that builds its gradient in the same pass."""
+
+    def loss(inputs: Any, target: Target) -> tuple[Array, Errors]:
+        errors, gradient = errors_and_gradient(*jax.lax.stop_gradient((inputs, target)))
+        return _attach(
+            target.error_weight * errors[0] + target.gram_weight * errors[1], inputs, gradient
+        ), errors
+
+    return loss
+
+
+@jax.custom_vjp
+def _attach(value: Array, inputs: Any, gradient: Any) -> Array:
+    """`value`, whose gradient in `inputs` is `gradient`."""
+    return value
+
+
+_attach.defvjp(
+    lambda value, inputs, gradient: (value, gradient),
+    lambda gradient, scale: (None, jax.tree.map(lambda g: scale * g, gradient), None),
+)

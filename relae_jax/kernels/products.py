@@ -1,0 +1,39 @@
+"""Matrix products with narrow operands and float32 sums, in the backward pass too."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def einsum(subscripts: str, a: Array, b: Array, precision: str) -> Array:
+    """A product of operands cast to `precision`, summed in float32."""
+    return jnp.einsum(
+        subscripts, a.astype(precision), b.astype(precision), preferred_element_type=jnp.float32
+    )
+
+
+def dense(x: Array, kernel: Array, precision: str = "float32", transposed: bool = False) -> Array:
+    """x W for `x` (n, inputs) and `kernel` (inputs, outputs), or (outputs, inputs) if `transposed`."""
+    return _dense(x, kernel, precision, "oi" if transposed else "io")
+
+
+# Autodiff would multiply a float32 cotangent by a narrow operand, which runs at float32 speed.
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _dense(x: Array, kernel: Array, precision: str, layout: str) -> Array:
+    return einsum(f"ni,{layout}->no", x, kernel, precision)
+
+
+def _forward(x: Array, kernel: Array, precision: str, layout: str) -> tuple[Array, tuple[Array, Array]]:
+    operands = x.astype(precision), kernel.astype(precision)
+    return _dense(*operands, precision, layout), operands
+
+
+def _backward(precision: str, layout: str, operands: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    x, kernel = operands
+    rows, columns = (x, dy) if layout == "io" else (dy, x)
+    return einsum(f"no,{layout}->ni", dy, kernel, precision), einsum("na,nb->ab", rows, columns, precision)
+
+
+_dense.defvjp(_forward, _backward)

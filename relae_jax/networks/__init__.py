@@ -1,0 +1,1 @@
+"""Encoders and decoders, as flax.linen modules."""

@@ -1,0 +1,212 @@
+"""A trained study: its table of runs, their curves, and any run as a model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from flax.traverse_util import unflatten_dict
+
+from relae_jax.choosing import best_runs, find_run
+from relae_jax.data.dataset import Dataset
+from relae_jax.data.folds import Fold, restore_fold
+from relae_jax.data.options import DataOptions
+from relae_jax.data.preprocessing import Preprocessor
+from relae_jax.errors import InputError
+from relae_jax.evaluation.metric_names import USES_LABELS
+from relae_jax.networks.architecture import Architecture
+from relae_jax.networks.network import Network
+from relae_jax.networks.stack import Stack
+from relae_jax.source import Source
+from relae_jax.storage.manifest import Manifest, column, setting_names
+from relae_jax.storage.store import Store
+from relae_jax.storage.table import read_scores
+from relae_jax.study import Study
+from relae_jax.trained import TrainedModel, columns_from_json
+from relae_jax.validation import DATA_OPTIONS, FIELDS, TERM_SETTINGS
+
+STATUSES = ("done", "converged", "diverged", "dropped")
+"""By the codes of `training.step`. A run that is still short of its epochs is "unfinished"."""
+
+LEADING = ("data", "model", "seed", "fold")
+
+
+class Results:
+    """What `train`, `evaluate` and `load` return. Weights and data are read only when they are needed."""
+
+    def __init__(
+        self, manifest: Manifest, store: Store, datasets: Mapping[int, Dataset] | None = None
+    ) -> None:
+        self.manifest, self.store, self.folder = manifest, store, store.folder
+        self.axes: list[str] = manifest["axes"]
+        self._datasets = dict(datasets or {})
+        self._folds: dict[int, Fold] = {}
+        self._last_stack: dict[int, Stack] = {}
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row a run: its settings and status. Evaluation adds metric columns and baseline rows."""
+        known = setting_names(self.manifest)
+        names = dict.fromkeys([*LEADING, *self.axes, *(name for name in FIELDS if name in known), *known])
+        table = pd.DataFrame({name: list(map(_cell, column(self.manifest, name))) for name in names})
+        table.insert(0, "run", table.index)
+        codes, epochs, kept = np.zeros((3, len(table)), int)
+        for number, group in enumerate(self.manifest["groups"]):
+            if outcome := self.store.read_outcome(number, ("status", "epoch", "kept_epoch")):
+                runs, members = _runs_and_members(group)
+                codes[runs], epochs[runs] = outcome["status"][members], outcome["epoch"][members]
+                kept[runs] = outcome["kept_epoch"][members]
+        table["status"] = np.where(
+            (codes == 0) & (epochs < table["epochs"]), "unfinished", np.take(STATUSES, codes)
+        )
+        table["epochs_trained"], table["kept_epoch"] = epochs.clip(0), kept.clip(0)
+        halved = (table["halve_at"] != "none") & table["halve_by"].isin(USES_LABELS)
+        table["uses_labels"] = table["keep_best"].isin(USES_LABELS) | halved
+        return read_scores(self.folder, table) if self.folder else table
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """Columns run, epoch, term and value: each term unweighted, and their weighted sum as `loss`."""
+        frames = []
+        for number, group in enumerate(self.manifest["groups"]):
+            if outcome := self.store.read_outcome(number, ("curves", "epoch")):
+                runs, members = _runs_and_members(group)
+                values = outcome["curves"][members]
+                axes = [runs, range(1, values.shape[1] + 1), ["loss", *group["terms"]]]
+                index = pd.MultiIndex.from_product(axes, names=["run", "epoch", "term"])
+                frame = pd.DataFrame({"value": values.ravel()}, index).reset_index()
+                frames.append(frame[frame["epoch"] <= np.repeat(outcome["epoch"][members], values[0].size)])
+        if not frames:
+            return pd.DataFrame(columns=["run", "epoch", "term", "value"])
+        return pd.concat(frames).sort_values("run", kind="stable", ignore_index=True)
+
+    def best(self, metric: str = "error", by: str | Iterable[str] = ()) -> pd.DataFrame:
+        """The run that is best on validation rows, for each data set, seed and fold (and value of `by`).
+
+        Each row's `metric` column is that pick's held-out score, so their mean is an honest estimate.
+        """
+        return best_runs(self.table, metric, [by] if isinstance(by, str) else list(by))
+
+    def model(self, run: int | None = None, **settings: Any) -> TrainedModel:
+        """One run, by number or by settings that single it out: `model(3)`, `model(alpha=0.5, fold=0)`."""
+        run = self._find(run, settings)
+        stack, fold = self.stack(run), self._fold_number(run)
+        data = self.manifest["data"][self.manifest["folds"][fold]["data"]]
+        params = jax.tree.map(lambda leaf: leaf[0].copy(), stack.params)
+        columns, shape = columns_from_json(data["columns"]), tuple(data["shape"][1:])
+        architecture = stack.network.architecture
+        return TrainedModel(
+            architecture, params, self._preprocessor(fold), columns, shape, self.settings(run)
+        )
+
+    def settings(self, run: int) -> dict[str, Any]:
+        by_run = self.manifest["settings_by_run"]
+        return self.manifest["settings"] | {name: values[run] for name, values in by_run.items()}
+
+    def study(self, run: int | None = None, **settings: Any) -> Study:
+        """A run's settings and data as a study of their own, to vary or to train on all rows."""
+        run = self._find(run, settings)
+        known = (FIELDS.keys() | TERM_SETTINGS.keys()) - set(DATA_OPTIONS)
+        chosen = {name: v for name, v in self.settings(run).items() if name in known and v is not None}
+        return Study(data=self.fold(run).train.dataset, **chosen)
+
+    def stack(self, run: int) -> Stack:
+        group, member = self._places[run]
+        return self._group_stack(group)[member : member + 1]
+
+    def fold(self, run: int) -> Fold:
+        """The run's training, validation and held-out rows."""
+        return self._fold(self._fold_number(run))
+
+    def stacks(self) -> Iterator[tuple[Fold, Stack, list[list[int]]]]:
+        """The trained runs that share a fold and a network, with the table rows that each stands for."""
+        for number, group in enumerate(self.manifest["groups"]):
+            if self.store.read_outcome(number, ["finished"]):
+                for fold in dict.fromkeys(group["folds"]):
+                    members = np.flatnonzero(np.equal(group["folds"], fold))
+                    yield (
+                        self._fold(fold),
+                        self._group_stack(number)[members],
+                        [group["runs"][m] for m in members],
+                    )
+
+    def use_data(self, data: Any) -> None:
+        """Supply the study's data: where it was given in memory, or where its file has moved."""
+        if len(self.manifest["data"]) > 1:
+            raise InputError("this study spans several data sets, so they must be where they were")
+        self._read_data(0, data)
+
+    def __repr__(self) -> str:
+        return repr(self._overview())
+
+    def _repr_html_(self) -> str:
+        return self._overview().to_html(max_rows=40, index=False)
+
+    def _overview(self) -> pd.DataFrame:
+        scores = self.table.loc[:, "uses_labels":].select_dtypes("float").columns
+        return self.table[list(dict.fromkeys(["run", *LEADING, *self.axes, "status", *scores]))]
+
+    def _find(self, run: int | None, settings: dict[str, Any]) -> int:
+        if run is not None and not settings and run in self._places:
+            return int(run)
+        return find_run(self.table, settings if run is None else settings | {"run": run})
+
+    @cached_property
+    def _places(self) -> dict[int, tuple[int, int]]:
+        """Each run's group and member."""
+        groups = enumerate(self.manifest["groups"])
+        return {run: (g, m) for g, group in groups for m, runs in enumerate(group["runs"]) for run in runs}
+
+    def _fold_number(self, run: int) -> int:
+        group, member = self._places[run]
+        return self.manifest["groups"][group]["folds"][member]
+
+    def _group_stack(self, number: int) -> Stack:
+        if number not in self._last_stack:
+            if not (outcome := self.store.read_outcome(number)):
+                raise InputError("this run has no weights yet; run its training command again to finish it")
+            architecture = Architecture(
+                **self.manifest["groups"][number]["architecture"] | {"precision": "float32"}
+            )
+            self._last_stack = {
+                number: Stack(Network.named(architecture), unflatten_dict(outcome, "/")["params"])
+            }
+        return self._last_stack[number]
+
+    def _preprocessor(self, fold: int) -> Preprocessor:
+        return Preprocessor(**self.store.read(f"folds/{fold}/preprocessor"))
+
+    def _fold(self, number: int) -> Fold:
+        if number not in self._folds:
+            about, rows = self.manifest["folds"][number], self.store.read(f"folds/{number}/rows")
+            if about["data"] not in self._datasets:
+                self._read_data(about["data"], self.manifest["data"][about["data"]]["location"])
+            dataset = self._datasets[about["data"]]
+            self._folds[number] = restore_fold(
+                dataset, about["seed"], about["index"], rows, self._preprocessor(number)
+            )
+        return self._folds[number]
+
+    def _read_data(self, number: int, data: Any) -> None:
+        record = self.manifest["data"][number]
+        if data is None:
+            raise InputError(
+                "this study's data was given in memory; pass it again, as in load(folder, data=x)"
+            )
+        source = Source.read(data, DataOptions(**record["options"]))
+        if source.record["fingerprint"] != record["fingerprint"]:
+            raise InputError(
+                f"{source.location or 'the data'} no longer holds the rows that this study trained on"
+            )
+        self._datasets[number] = source.dataset
+
+
+def _runs_and_members(group: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    return np.concatenate(group["runs"]), np.repeat(range(len(group["runs"])), list(map(len, group["runs"])))
+
+
+def _cell(value: Any) -> Any:
+    """Lists are written as a sweep takes them: 512x256, or none."""
+    return "x".join(map(str, value)) or "none" if isinstance(value, list) else value

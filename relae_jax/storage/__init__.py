@@ -1,0 +1,1 @@
+"""The study folder and the model file. docs/storage.md describes both formats."""

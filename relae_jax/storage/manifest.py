@@ -1,0 +1,105 @@
+"""`study.json`: what a study is, and whether a new command continues it."""
+
+import json
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from relae_jax.errors import InputError
+from relae_jax.plan import Plan
+from relae_jax.storage.files import FORMAT_VERSION
+from relae_jax.storage.store import Store
+
+Manifest = dict[str, Any]
+PACKAGES = ("relae-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")
+_FILE_OPTIONS = {"data", "labels", "test", "test_labels"}  # these may move: the fingerprint stands for them
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES}
+
+
+def _folds(plan: Plan) -> dict[Any, int]:
+    """Each distinct fold, with the number of its data set."""
+    sources = plan.sources
+    return {fold: sources.index(group.source) for group in plan.groups for fold in group.folds}
+
+
+def describe(plan: Plan) -> Manifest:
+    folds = _folds(plan)
+    numbers = {fold: number for number, fold in enumerate(folds)}
+    columns = {name: [run.get(name) for run in plan.runs] for name in plan.runs[0]}
+    constant = {name: values[0] for name, values in columns.items() if all(v == values[0] for v in values)}
+    groups = [
+        {
+            "architecture": asdict(group.objective.network.architecture),
+            "terms": [term.name for term in group.objective.model.terms],
+            "folds": [numbers[member.fold] for member in group.members],
+            "runs": [member.runs for member in group.members],
+        }
+        for group in plan.groups
+    ]
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "packages": _versions(),
+        "run_count": len(plan.runs),
+        "axes": list(plan.study.sweep),
+        "settings": constant,
+        "settings_by_run": {name: values for name, values in columns.items() if name not in constant},
+        "data": [source.record for source in plan.sources],
+        "folds": [{"data": data, "seed": fold.seed, "index": fold.index} for fold, data in folds.items()],
+        "groups": groups,
+    }
+    return json.loads(json.dumps(manifest))  # as it will be read back: tuples become lists
+
+
+def store_folds(plan: Plan, store: Store) -> None:
+    """Keep each fold's row numbers and preprocessing, so that evaluation never has to derive them again."""
+    for number, fold in enumerate(_folds(plan)):
+        scaling = {name: array for name, array in fold.preprocessor._asdict().items() if array is not None}
+        for name, arrays in {"rows": fold.indices(), "preprocessor": scaling}.items():
+            if not store.has(f"folds/{number}/{name}"):
+                store.write(f"folds/{number}/{name}", arrays)
+
+
+def column(manifest: Manifest, name: str) -> list[Any]:
+    """One setting of every run."""
+    return manifest["settings_by_run"].get(name) or [manifest["settings"].get(name)] * manifest["run_count"]
+
+
+def setting_names(manifest: Manifest) -> list[str]:
+    return [*manifest["settings_by_run"], *manifest["settings"]]
+
+
+def check_continues(old: Manifest, new: Manifest, folder: object) -> None:
+    """Refuse `new` unless it is `old` again, with at least as many epochs."""
+    differences = []
+    if [data["fingerprint"] for data in old["data"]] != [data["fingerprint"] for data in new["data"]]:
+        was, now = (_listed([data["name"] for data in manifest["data"]]) for manifest in (old, new))
+        differences.append(
+            f"data was {was}, now {now}" if was != now else f"data {now} has other rows or labels"
+        )
+    same_runs = old["run_count"] == new["run_count"]
+    for name in setting_names(old):
+        before, after = column(old, name), column(new, name)
+        if name in _FILE_OPTIONS or before == after or (not same_runs and _listed(before) == _listed(after)):
+            continue
+        if name != "epochs" or any(b > a for b, a in zip(before, after, strict=False)):
+            differences.append(f"{name} was {_listed(before)}, now {_listed(after)}")
+    if not differences and (old["groups"], old["folds"]) != (new["groups"], new["folds"]):
+        differences.append("the runs' networks, terms or order differ")
+    if differences:
+        raise InputError(
+            f"{folder} holds a different study ({'; '.join(differences[:6])}); give another --out"
+        )
+
+
+def _listed(values: list[Any]) -> str:
+    distinct = list(dict.fromkeys("unset" if value is None else str(value) for value in values))
+    return (
+        ",".join(distinct)
+        if len(distinct) <= 6
+        else f"{len(distinct)} values from {distinct[0]} to {distinct[-1]}"
+    )

@@ -1,0 +1,44 @@
+"""Tables written for people: `results.csv`, and any other CSV that holds users' text."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from relae_jax.storage.files import replacing
+
+RESULTS = "results.csv"
+_FORMULA = r"^(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)(?=\s*[=+\-@]|[\t\r])"
+"""Where a spreadsheet would start a formula: a leading = + - or @, unless the cell is a plain number."""
+
+
+def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before each cell or column name that a spreadsheet would take for a formula."""
+    text = frame.select_dtypes(exclude=["number", "bool", "datetime"]).columns
+    frame = frame.assign(
+        **{name: frame[name].astype("string").str.replace(_FORMULA, "'", regex=True) for name in text}
+    )
+    return frame.set_axis(frame.columns.astype(str).str.replace(_FORMULA, "'", regex=True), axis=1)
+
+
+def write_csv(frame: pd.DataFrame, path: Path, **options: Any) -> None:
+    with replacing(path) as scratch:
+        as_text(frame).to_csv(scratch, index=False, **options)
+
+
+def read_scores(folder: Path, runs: pd.DataFrame) -> pd.DataFrame:
+    """`runs` with the metrics and baselines of `results.csv`, unless training has gone on since."""
+    try:
+        saved = pd.read_csv(folder / RESULTS, dtype={"data": str}, float_precision="round_trip")
+        scored = saved[saved["run"].notna()]
+        if not all(
+            scored[name].tolist() == runs[name].tolist() for name in ("run", "epochs_trained", "status")
+        ):
+            return runs
+    except (FileNotFoundError, KeyError, ValueError):
+        return runs
+    names = dict(zip(scored["data"], runs["data"], strict=True))  # as they were before `as_text`
+    whole = runs.select_dtypes("integer").columns
+    runs = runs.astype(dict.fromkeys(whole, "Int64")).join(scored.drop(columns=runs.columns, errors="ignore"))
+    baselines = saved[saved["run"].isna()].dropna(axis=1, how="all").replace({"data": names})
+    return pd.concat([runs, baselines], ignore_index=True).astype(dict.fromkeys(whole, "Int64"))

@@ -1,0 +1,121 @@
+"""Turn a setting's value, typed as text or given in Python, into a checked one."""
+
+import math
+import numbers
+import os
+import re
+from dataclasses import fields
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from relae_jax.data.options import DataOptions
+from relae_jax.errors import InputError, unknown
+from relae_jax.limits import check_limit
+from relae_jax.settings import Duration, Hyper, Spec, Split
+
+FIELDS = {field.name: field for part in (DataOptions, Split, Spec, Duration, Hyper) for field in fields(part)}
+DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
+TERM_SETTINGS: dict[str, float] = {}
+"""The settings of users' own terms, with their defaults; `register_model` fills it."""
+
+_SHARES = ("alpha", "quantile", "mask", "swap", "flip", "colour", "neighbour_share")
+_COUNTS = ("latent", "hidden", "neighbours", "batch_size", "epochs", "halve_at", "check_every", "patience")
+# Every other number is at least 0.
+_RANGES = {
+    **dict.fromkeys(_SHARES, (lambda v: 0 <= v <= 1, "in [0, 1]")),
+    **dict.fromkeys(_COUNTS, (lambda v: v >= 1, "at least 1")),
+    **dict.fromkeys(("validation", "momentum", "crop"), (lambda v: 0 <= v < 1, "in [0, 1)")),
+    **dict.fromkeys(("learning_rate", "decay_epochs", "ridge"), (lambda v: v > 0, "above 0")),
+    "shrinkage": (lambda v: 0 < v <= 1, "in (0, 1]"),
+    "sparsity_target": (lambda v: 0 < v < 1, "in (0, 1)"),
+    "folds": (lambda v: v >= 2, "at least 2"),
+    "seed": (lambda v: 0 <= v < 2**32, "in [0, 2^32)"),
+    "threshold": (lambda v: True, "any number"),
+}
+_LARGEST_FLOAT32 = 3.4e38
+
+
+def check_name(name: str, kind: str = "setting") -> str:
+    """The setting that `name` stands for, with dashes or with underscores."""
+    known = ["data", *FIELDS, *TERM_SETTINGS]
+    if name.replace("-", "_") not in known:
+        raise unknown(kind, name, known)
+    return name.replace("-", "_")
+
+
+def check_value(name: str, value: Any) -> Any:
+    if name == "data" or name in DATA_OPTIONS:  # the readers check these
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = _convert(name, value, FIELDS[name].type if name in FIELDS else float)
+    if name in ("epochs", "pretrain_epochs") and value is not None:
+        check_limit("epochs", value)
+    return value
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    if get_origin(kind) in (Union, UnionType):
+        if value is None or str(value).lower() == "none":
+            return None
+        (kind,) = set(get_args(kind)) - {NoneType}
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise unknown(name, value, get_args(kind))
+        return str(value)
+    if get_origin(kind) is tuple:
+        if isinstance(value, str):  # 512x256, or none
+            value = [] if value.lower() in ("", "none") else re.split("[x-]", value)
+        items = value if hasattr(value, "__iter__") else [value]
+        return tuple(_number(name, item, int) for item in items)
+    if kind is bool:
+        if str(value).lower() not in ("true", "false", "1", "0"):
+            raise InputError(f"{name} must be true or false, not {value!r}")
+        return str(value).lower() in ("true", "1")
+    if kind is str:
+        if not isinstance(value, str):
+            raise InputError(f"{name} must be a name, not {type(value).__name__}")
+        return str(value)
+    return _number(name, value, kind)
+
+
+def _number(name: str, value: Any, kind: type) -> Any:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not abs(number) <= _LARGEST_FLOAT32 or (kind is int and not number.is_integer()):
+        raise InputError(f"{name} must be a {'whole' if kind is int else 'finite'} number, not {value!r}")
+    holds, wording = _RANGES.get(name, (lambda v: v >= 0, "at least 0"))
+    if name in FIELDS and not holds(number):
+        raise InputError(f"{name} must be {wording}, not {number:g}")
+    return kind(number)
+
+
+def check_axis(name: str, values: Any) -> tuple[Any, ...]:
+    """An axis's distinct values, from a sequence, `a,b,c`, `start:stop:count` or `start:stop:count:log`."""
+    if isinstance(values, str):
+        is_range = ":" in values and name != "data" and name not in DATA_OPTIONS
+        values = _spaced(name, values) if is_range else [text.strip() for text in values.split(",")]
+    elif isinstance(values, numbers.Number):
+        values = [values]
+    if len(values) == 0:
+        raise InputError(f"the sweep over {name} has no values")
+    check_limit("runs", len(values))
+    if name == "data" and not all(isinstance(value, str | os.PathLike) for value in values):
+        raise InputError("a sweep over data takes names or paths")
+    return tuple(dict.fromkeys(check_value(name, value) for value in values))
+
+
+def _spaced(name: str, text: str) -> list[float]:
+    geometric = text.endswith(":log")
+    try:
+        start, stop, count = map(float, text.removesuffix(":log").split(":"))
+    except ValueError:
+        raise InputError(f"cannot read the sweep {name}={text}; write a,b,c or start:stop:count") from None
+    if not count.is_integer() or count < 1:
+        raise InputError(f"in {name}={text}, the last number is a count of values, not a step")
+    if geometric and min(start, stop) <= 0:
+        raise InputError(f"in {name}={text}, a log scale needs both ends above 0")
+    check_limit("runs", int(count))
+    shares = [i / max(count - 1, 1) for i in range(int(count))]
+    values = [start * (stop / start) ** s if geometric else start + (stop - start) * s for s in shares]
+    return [float(f"{value:.12g}") for value in values]  # 0.3, not 0.30000000000000004
