@@ -4,7 +4,7 @@ import contextlib
 import os
 import uuid
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +36,9 @@ def cached(key: str, files: Iterable[Path], convert: Callable[[], Arrays]) -> Ar
             return {name: stored[name] for name in stored.files if name != "stamp"}
     arrays = convert()
     if arrays:
-        with contextlib.suppress(OSError):  # a full or read-only cache costs time, and nothing else
-            _write(path, arrays | {"stamp": np.array(stamp)})
+        # A full or read-only cache costs time, and nothing else.
+        with contextlib.suppress(OSError), replacing(path) as partial:
+            np.savez(partial, stamp=stamp, **arrays)  # type: ignore[arg-type]
     return arrays
 
 
@@ -45,11 +46,13 @@ def _hash(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(value).encode())
 
 
-def _write(path: Path, arrays: Arrays) -> None:
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write that takes the place of `path` only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.npz")
+    partial = path.with_name(f"partial-{uuid.uuid4().hex}{path.suffix}")
     try:
-        np.savez(partial, **arrays)  # type: ignore[arg-type]
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

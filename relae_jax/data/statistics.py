@@ -76,8 +76,9 @@ def heavy_tails(x: Matrix, rows: np.ndarray, summary: Summary) -> tuple[np.ndarr
     if len(rows) > SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
     median, typical, usual = np.zeros((3, row_width(x)))
+    sample = x[rows].tocsc() if is_sparse(x) else None
     for span in spans(row_width(x), len(rows)):
-        block = x[rows][:, span].toarray() if is_sparse(x) else x[rows, span]
+        block = x[rows, span] if sample is None else sample[:, span].toarray()
         values = np.array(block.T, np.result_type(block.dtype, np.float32), order="C")
         values.sort()  # missing cells go last
         count = len(rows) - np.isnan(values).sum(axis=1) if np.isnan(values[:, -1]).any() else len(rows)

@@ -2,7 +2,7 @@
 
 import pickletools
 import re
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePath
 
 import numpy as np
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from relae_jax.data.bundles import Files
 from relae_jax.data.cache import Arrays
-from relae_jax.data.images.pictures import Size, check_room, common_shape, decode, is_picture, stack
+from relae_jax.data.images.pictures import Size, common_shape, decode, gather, is_picture, stack
 from relae_jax.errors import InputError
 
 SPLIT = re.compile(
@@ -27,7 +27,7 @@ def read_pictures(files: Files, size: Size | None) -> Arrays:
     for prefix, labels in (("", train), ("test_", test)):
         if not labels:
             continue
-        pictures = _decode_all(files, list(labels), size)
+        pictures = gather((decode(name, files[name](), size) for name in labels), len(labels))
         shape = arrays["x"].shape[1:] if prefix else common_shape(pictures)
         if resized := sum(picture.shape[:2] != shape[:2] for picture in pictures):
             notes.append(f"{resized:,} images were resized to {shape[0]} × {shape[1]} (--image-size)")
@@ -48,16 +48,6 @@ def _natural_order(name: PurePosixPath) -> list:
     ]
 
 
-def _decode_all(files: Files, names: list[PurePosixPath], size: Size | None) -> list[np.ndarray]:
-    pictures, values = [], 0
-    for count, name in enumerate(names, 1):
-        pictures.append(decode(name, files[name](), size))
-        values += pictures[-1].size
-        if count % 1000 == 20:  # early enough to refuse a set that cannot fit before much is decoded
-            check_room(len(names), values // count)
-    return pictures
-
-
 def _unwrapped(tree: Tree, keep: int) -> Tree:
     """Pass through outer folders that hold every picture, leaving at least `keep` levels."""
     while len({folders[:1] for folders in tree.values()}) == 1 and min(map(len, tree.values())) > keep:
@@ -66,7 +56,7 @@ def _unwrapped(tree: Tree, keep: int) -> Tree:
 
 
 def _split(tree: Tree, notes: list[str]) -> tuple[Labels, Labels]:
-    """The training and the test pictures. One folder named train, with no test or val beside it, is a class."""
+    """The training and test pictures. A folder named train, with no test or val beside it, is a class."""
     roles = {top: SPLIT.fullmatch(top) for top in {folders[0] for folders in tree.values() if folders}}
     parts: dict[str, Tree] = defaultdict(dict)
     for name, folders in tree.items():

@@ -5,7 +5,7 @@ import io
 import math
 import re
 import struct
-from pathlib import PurePath, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
 
@@ -45,6 +45,14 @@ def read_idx(files: Files) -> Arrays:
     return arrays
 
 
+def read_idx_file(path: Path) -> Arrays:
+    """One file of images, with the labels that lie beside it under the usual name."""
+    labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    x = _parse(path, path.read_bytes(), is_images=True)
+    y = _parse(labels, labels.read_bytes(), is_images=False) if labels.exists() else ()
+    return {"x": x, "y": np.asarray(y)} if len(y) == len(x) else {"x": x}
+
+
 def _are_copies(a: PurePosixPath, b: PurePosixPath) -> bool:
     """Whether two paths differ only as a file does from its unpacked copy."""
     first, second = (
@@ -53,7 +61,7 @@ def _are_copies(a: PurePosixPath, b: PurePosixPath) -> bool:
     return first == second
 
 
-def _parse(name: PurePosixPath, content: bytes, is_images: bool) -> np.ndarray:
+def _parse(name: PurePath, content: bytes, is_images: bool) -> np.ndarray:
     stream = gzip.open(io.BytesIO(content)) if content[:2] == b"\x1f\x8b" else io.BytesIO(content)  # noqa: SIM115
     try:
         zero, kind, rank = struct.unpack(">HBB", stream.read(4))

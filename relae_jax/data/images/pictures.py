@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -77,6 +77,17 @@ def common_shape(pictures: Sequence[np.ndarray]) -> tuple[int, ...]:
 def check_room(count: int, values: int) -> None:
     check_limit("values in an image", values, SHRINK)
     check_memory(count * values * 5, f"{count:,} images", SHRINK)  # as bytes, and again as float32
+
+
+def gather(pictures: Iterable[np.ndarray], count: int) -> list[np.ndarray]:
+    """Decode `count` pictures, but stop early if those so far show that the rest cannot fit."""
+    decoded, values = [], 0
+    for picture in pictures:
+        decoded.append(picture)
+        values += picture.size
+        if len(decoded) % 1000 == 20:
+            check_room(count, values // len(decoded))
+    return decoded
 
 
 def stack(pictures: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

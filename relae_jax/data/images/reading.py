@@ -9,7 +9,7 @@ from relae_jax.data.cache import Arrays, cached
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.images.cifar import is_cifar, read_cifar
 from relae_jax.data.images.folders import read_pictures
-from relae_jax.data.images.idx import is_idx, read_idx
+from relae_jax.data.images.idx import is_idx, read_idx, read_idx_file
 from relae_jax.data.images.pictures import Size, check_room, decode, is_picture, stack
 from relae_jax.errors import InputError
 
@@ -20,6 +20,8 @@ def read_images(path: Path, size: Size | None = None) -> Arrays:
     try:
         if path.is_file() and is_picture(path):
             return {"x": decode(path, path.read_bytes(), size)[None], "ids": np.array([path.name])}
+        if path.is_file() and is_idx(path):
+            return read_idx_file(path)
         files = [file for file in walk(path) if _is_wanted(file)] if path.is_dir() else [path]
         return cached(f"{path} {size}", files, lambda: convert_images(path, size))
     except OSError as error:

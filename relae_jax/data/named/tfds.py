@@ -1,0 +1,163 @@
+"""`tfds:NAME`: any image set or table of tensorflow-datasets.
+
+`tfds.builder` and `tfds.load` consult an index in cloud storage when a name is unknown, so the
+lookups here use the two functions beneath them, which read only local files and installed code.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core import naming, read_only_builder, registered
+
+from relae_jax.data.cache import Arrays, cache_dir, cached
+from relae_jax.data.dataset import Dataset
+from relae_jax.data.images.pictures import Size, common_shape, gather, resize, stack
+from relae_jax.data.images.reading import as_dataset
+from relae_jax.data.named.files import in_data_dir
+from relae_jax.data.options import DataOptions
+from relae_jax.errors import InputError, import_extra, unknown
+
+FORMAT = tfds.core.FileFormat.ARRAY_RECORD
+
+
+def read_tfds(name: str, options: DataOptions, size: Size | None, shape: tuple[int, ...] | None) -> Dataset:
+    builder = _prepared(name) or _prepare(name)
+    features, splits = builder.info.features, builder.info.splits
+    train = "train" if "train" in splits else next(iter(splits))
+    tests = [split for split in ("test", "validation") if split in splits and split != train]
+    inputs, label = _roles(builder.info, options.label)
+    images = [key for key in inputs if isinstance(features[key], tfds.features.Image)]
+    if not images:
+        return _table(builder, [train, *tests[:1]], inputs, label, options)
+
+    def convert() -> Arrays:
+        arrays = _images(builder, train, images[0], label, size, None)
+        for split in tests:
+            test = _images(builder, split, images[0], label, size, arrays["x"].shape[1:])
+            if ("y" in test) == ("y" in arrays):  # some sets keep their test labels secret
+                return arrays | {f"test_{key}": array for key, array in test.items()}
+        return arrays
+
+    folder = Path(builder.data_dir)
+    return as_dataset(cached(f"{folder} {label} {size}", sorted(folder.iterdir()), convert), shape=shape)
+
+
+def _prepared(name: str) -> Any:
+    """The set as array_record files under RELAE_DATA_DIR, TFDS_DATA_DIR or the cache; else None."""
+    try:
+        parsed, _ = naming.parse_builder_name_kwargs(name)
+    except ValueError as error:
+        raise InputError(f"{name!r} is not a set's name; write tfds:NAME[/CONFIG][:VERSION]") from error
+    if parsed.namespace:
+        raise InputError(f"tfds:{name} is a community set; save it as files and give their folder")
+    for folder in (*in_data_dir(["tensorflow_datasets"]), None, cache_dir() / "tensorflow_datasets"):
+        try:
+            builder = read_only_builder.builder_from_files(name, data_dir=folder)
+        except registered.DatasetNotFoundError:
+            continue
+        if FORMAT in builder.info.available_file_formats():
+            return builder
+    return None
+
+
+def _prepare(name: str) -> Any:
+    parsed, arguments = naming.parse_builder_name_kwargs(name)
+    try:
+        kind = registered.imported_builder_cls(parsed.name)
+    except registered.DatasetNotFoundError:
+        raise unknown("tfds set", parsed.name, tfds.list_builders(with_community_datasets=False)) from None
+    import_extra("tensorflow", "tensorflow")
+    try:
+        builder = kind(data_dir=cache_dir() / "tensorflow_datasets", file_format=FORMAT, **arguments)
+        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    except Exception as error:  # each set's own code runs here, and fails in its own way
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"tensorflow-datasets could not prepare {name}: {reason}") from error
+    return builder
+
+
+def _roles(info: Any, label: str | None) -> tuple[list[str], str | None]:
+    """The features that are inputs, and the one that is the label."""
+    keys = list(info.features.keys())
+    inputs, target = (info.supervised_keys or (keys, None))[:2]
+    if not isinstance(target, str):
+        target = next((key for key in keys if isinstance(info.features[key], tfds.features.ClassLabel)), None)
+    if label not in (None, "none", *keys):
+        raise unknown("label", label, keys)
+    label = target if label is None else None if label == "none" else label
+    inputs = (
+        [inputs] if isinstance(inputs, str) else list(inputs.values() if isinstance(inputs, dict) else inputs)
+    )
+    return [key for key in inputs if key not in (label, target)], label
+
+
+def _examples(builder: Any, split: str) -> Iterator[dict]:
+    try:
+        source = builder.as_data_source(split=split)
+        for start in range(0, len(source), 256):  # array_record reads many records far faster than one
+            yield from source.__getitems__(range(start, min(start + 256, len(source))))
+    except (OSError, RuntimeError, ValueError, IndexError) as error:
+        raise InputError(f"cannot read the {split} split in {builder.data_dir}; prepare it again") from error
+
+
+def _images(
+    builder: Any, split: str, key: str, label: str | None, size: Size | None, shape: tuple[int, ...] | None
+) -> Arrays:
+    features, labels = builder.info.features, []
+    if features[key].np_dtype not in (np.uint8, np.uint16):
+        raise InputError(f"the images of tfds:{builder.name} are not whole numbers; save them as .npy")
+    if label and not isinstance(features[label], tfds.features.ClassLabel):
+        raise InputError(f"{label!r} is not a class label; choose another with --label, or --label none")
+
+    def pictures() -> Iterator[np.ndarray]:
+        for example in _examples(builder, split):
+            labels.append(example[label] if label else -1)
+            picture = example[key][..., 0] if example[key].shape[2:] == (1,) else example[key]
+            yield resize(picture, size) if size else picture
+
+    decoded = gather(pictures(), builder.info.splits[split].num_examples)
+    arrays = {"x": stack(decoded, shape or common_shape(decoded))}
+    return arrays | {"y": np.array(labels)} if min(labels) >= 0 else arrays
+
+
+def _table(
+    builder: Any, splits: list[str], inputs: list[str], label: str | None, options: DataOptions
+) -> Dataset:
+    """Read the splits as one table, so that they share their columns, and part them again."""
+    import pandas as pd
+
+    from relae_jax.data.loading import load_data
+
+    keys = [*inputs, label] if label else inputs
+    examples = (example for split in splits for example in _examples(builder, split))
+    frame = pd.DataFrame(dict(_cells((key, example[key]) for key in keys)) for example in examples)
+    for column in frame:
+        feature = builder.info.features
+        for part in column.split("/"):
+            feature = feature[part] if isinstance(feature, tfds.features.FeaturesDict) else feature
+        if isinstance(feature, tfds.features.ClassLabel):
+            frame[column] = pd.Categorical.from_codes(frame[column], feature.names)
+    whole = load_data(frame, **vars(dataclasses.replace(options, label=label or "none")))
+    count = builder.info.splits[splits[0]].num_examples
+    test = _part(whole, slice(count, None)) if len(splits) > 1 else whole.test
+    return dataclasses.replace(_part(whole, slice(count)), test=test)
+
+
+def _cells(items: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Nested features and vectors as single cells: features/age, embedding/0, ..."""
+    for name, value in items:
+        if isinstance(value, dict) or np.ndim(value):
+            parts = value.items() if isinstance(value, dict) else enumerate(np.ravel(value))
+            yield from _cells((f"{name}/{key}", part) for key, part in parts)
+        else:
+            yield name, value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _part(dataset: Dataset, rows: slice) -> Dataset:
+    fields = {name: getattr(dataset, name) for name in ("x", "y", "groups", "time")}
+    ids = dataset.ids and {name: column[rows] for name, column in dataset.ids.items()}
+    return dataclasses.replace(dataset, ids=ids, **{n: a[rows] for n, a in fields.items() if a is not None})
