@@ -65,6 +65,17 @@ class TrainedModel:
         rows = self.decode(self.encode(x))
         return rows.reshape(x.shape) if isinstance(x, np.ndarray) and x.size == rows.size else rows
 
+    def errors(self, x: Any) -> np.ndarray:
+        """(n,) each row's mean squared reconstruction error, in scaled units."""
+        rows = conform(x, self.columns, self.shape)
+
+        def errors(span: slice) -> np.ndarray:
+            features = self.preprocessor.transform(dense_rows(rows, np.arange(*span.indices(rows.shape[0]))))
+            rebuilt = self._padded(lambda block: self._stack.decode(self._stack.encode(block)), features)
+            return np.square(rebuilt - features).mean(axis=1)
+
+        return self._in_blocks(errors, np.empty(rows.shape[0], np.float32))
+
     def save(self, path: str | Path) -> None:
         """Write the weights, preprocessing and settings as one safetensors file, for `relae_jax.load`."""
         scaling = {name: array for name, array in self.preprocessor._asdict().items() if array is not None}
