@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from relae_jax.errors import InputError
+
 
 @dataclass(frozen=True)
 class DataOptions:
@@ -36,6 +38,8 @@ class DataOptions:
     """How many rows of column names a table has; 0 for none. Found by default."""
     skip_rows: int | None = None
     """How many rows of titles stand above the table. Found by default."""
+    skip_footer: int | None = None
+    """How many rows of totals or notes stand beneath the table. Found by default."""
     delimiter: str | None = None
     """What separates a text file's cells: one character, `tab` or `space`. Found by default."""
     decimal: Literal[".", ","] | None = None
@@ -66,3 +70,10 @@ class DataOptions:
             if (value := getattr(self, name)) is not None:
                 values = [value] if isinstance(value, str | int | float) else value
                 object.__setattr__(self, name, tuple(map(str, values)))
+        for name, least in (("header_rows", 0), ("skip_rows", 0), ("skip_footer", 0), ("image_size", 1)):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise InputError(f"--{name.replace('_', '-')} must be at least {least}, not {value}")
+        if self.task not in (None, "classification", "regression"):
+            raise InputError(f"--task must be classification or regression, not {self.task!r}")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be . or , not {self.decimal!r}")

@@ -1,0 +1,247 @@
+"""Where a table starts and ends among a file's rows: titles, header rows and notes beneath."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import pandas as pd
+
+from relae_jax.data.options import DataOptions
+from relae_jax.data.tables import cells
+from relae_jax.data.tables.table import counted, distinct_names
+from relae_jax.errors import InputError
+
+Row = Sequence[str]
+SAMPLE_ROWS = 100
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    start: int
+    """How many rows stand above the data."""
+    width: int
+    names: tuple[str, ...] | None
+    note: str
+
+
+def find_layout(
+    rows: Sequence[Row], options: DataOptions, source: str, known: Collection[str] = ()
+) -> Layout:
+    """Judge from a file's first rows, with stripped cells. `known` are names that a header may hold."""
+    filled = [number for number, row in enumerate(rows) if any(row) and number >= (options.skip_rows or 0)]
+    if not filled:
+        raise InputError(f"{source} holds no rows")
+    sample = _Sample([rows[number] for number in filled], options, known)
+    first, end = sample.find_header()
+    if end >= len(filled):
+        raise InputError(f"{source} has a header but no rows; if that row is data, give --header-rows 0")
+    header = [sample.align(row, end) for row in sample.rows[first:end]]
+    for number, row in zip(filled[first:end], header, strict=True):
+        if number == filled[end - 1] and (len(row) < sample.width or any(row[sample.width :])):
+            raise InputError(
+                f"{source}: the header in row {number + 1} has {counted(len(row), 'cell')} but the rows have "
+                f"{sample.width}; quote cells that hold the delimiter, or give --delimiter or --skip-rows"
+            )
+    titles = filled[first] if first else options.skip_rows
+    note = f"{counted(len(header), 'header row') if header else 'no header'} (--header-rows)"
+    if titles:
+        note += f", {counted(titles, 'row')} above the table skipped (--skip-rows)"
+    return Layout(filled[end], sample.width, _names(header, sample.width) if header else None, note)
+
+
+class _Sample:
+    """A file's first rows that are not blank. The later half shows what each column holds."""
+
+    def __init__(self, rows: list[Row], options: DataOptions, known: Collection[str]) -> None:
+        self.rows, self.options = rows, options
+        self.known = {name.casefold() for name in known}
+        self.absent = {*cells.MISSING, *cells.MISSING_NUMBER, *options.missing}
+        later = rows[len(rows) // 2 :]
+        self.body = [row for row in later if sum(map(bool, row)) > 1] or later
+        lengths = Counter(map(len, self.body))
+        self.width = max(lengths, key=lambda length: (lengths[length], length))
+        self.used = [p for p in range(self.width) if any(p < len(row) and row[p] for row in self.body)]
+        judged = self.used if len(self.used) <= 60 else self.used[:40] + self.used[-20:]
+        self.numeric = [position for position in judged if self.holds_numbers(position)]
+
+    def holds_numbers(self, position: int) -> bool:
+        numbers, words = zip(*(self.count(row, [position]) for row in self.body), strict=True)
+        return sum(numbers) >= max(sum(words), 1)
+
+    def count(self, row: Row, positions: Sequence[int]) -> tuple[int, int]:
+        """How many numbers and how many words the row has at those positions."""
+        present = [row[p] for p in positions if p < len(row) and row[p] not in self.absent]
+        numbers = sum(map(cells.is_number, present))
+        return numbers, len(present) - numbers
+
+    def find_header(self) -> tuple[int, int]:
+        """The header is rows[first:end]; titles come before it and data after it."""
+        given, fixed_top = self.options.header_rows, self.options.skip_rows is not None
+        top = 0
+        while not fixed_top and top < len(self.rows) - 1 and self.is_title(self.rows[top]):
+            top += 1
+        if given is not None and (fixed_top or given == 0):
+            return top, top + given
+        end = self.header_end(top)
+        if given is not None:
+            first = max(end - given, 0) if end > top else top
+            return first, first + given
+        if fixed_top or end == top:
+            return top, end
+        first = end - 1
+        while first and end - first < 3 and self.is_upper_header(self.rows[first - 1]):
+            first -= 1
+        return first, end
+
+    def is_title(self, row: Row) -> bool:
+        """A line of words that does not span the table."""
+        filled = [cell for cell in row if cell]
+        if filled[0].startswith("#") and not self.is_commented_header(row):
+            return len(row) != self.width or len(filled) < len(self.used)
+        if filled[0] in self.absent or cells.is_number(filled[0]):
+            return False
+        if len(filled) == 1 and len(self.used) > 1:
+            return len(row) != self.width or len(self.used) > 2 or row[self.used[0]] == filled[0]
+        return 2 * len(filled) < len(self.used) and not self.count(row, self.numeric)[0]
+
+    def is_commented_header(self, row: Row) -> bool:
+        return row[0] == "#" and len(row) == self.width + 1
+
+    def header_end(self, top: int) -> int:
+        """Just past the last row of names above the data; `top` where there is none."""
+        end = top
+        for number, row in enumerate(self.rows[top:], top):
+            numbers, words = self.count(row, self.numeric)
+            if 2 * sum(cell.casefold() in self.known for cell in row) > len(self.known) > 0 and not numbers:
+                end = number + 1
+            elif end == top and (self.is_axis(number) or self.count_known(row) == len(self.known) > 0):
+                return number + 1
+            elif words > numbers if end == top else (not numbers and self.continues_header(number, words)):
+                end = number + 1
+            elif end == top and not numbers and number == top:
+                return top + self.is_unlike_its_columns(top)
+            elif 2 * numbers > len(self.numeric) or not self.numeric:
+                break
+            elif end == top and len(row) == self.width and all(row[p] for p in self.used):
+                break
+        return end
+
+    def count_known(self, row: Row) -> int:
+        return len(self.known.intersection(cell.casefold() for cell in row))
+
+    def continues_header(self, number: int, words: int) -> bool:
+        """One word alone is more likely a stray one in the first row of data."""
+        return words > 1 or (words == 1 and len(self.rows[number - 1]) != self.width)
+
+    def is_upper_header(self, row: Row) -> bool:
+        filled = [cell for cell in row if cell]
+        spans = len(row) == self.width and len(filled) > 1
+        return spans and not filled[0].endswith(":") and not any(map(cells.is_number, filled))
+
+    def is_axis(self, number: int) -> bool:
+        """Numbers as names: pandas' 0, 1, 2, years, or wavelengths. The rows beneath are not like that."""
+
+        def numbers(row: Row) -> list[float]:
+            parsed = (cells.parse_number(cell.replace(",", "."), ".") for cell in row[:200] if cell)
+            return [value for value in parsed if value is not None]
+
+        def in_order(values: list[float]) -> bool:
+            return len({(b > a) - (b < a) for a, b in pairwise(values)}) == 1 and values[0] != values[1]
+
+        row, below = self.rows[number], self.rows[number + 1 :]
+        values = numbers(row)
+        if len(values) < 2 or not below or not in_order(values):
+            return False
+        if len(values) >= 8:
+            return not all(in_order(numbers(other)[-len(values) :]) for other in below[:3])
+        counts = all(b - a == 1 for a, b in pairwise(values)) and (values[0] == 0 or 1800 < values[0] < 2200)
+        if not counts or "." in "".join(cell for cell in row if cells.is_number(cell)):
+            return False
+        seen = [value for other in below for value in numbers(other)]
+        has_fractions = not all(value.is_integer() for value in seen)
+        return (
+            not row[0]
+            or bool(self.count(row, self.numeric)[1])
+            or has_fractions
+            or values[0] > max(seen, default=0)
+        )
+
+    def is_unlike_its_columns(self, number: int) -> bool:
+        """Among words alone, a header is a row whose cells mostly do not come again beneath it."""
+        row, below = self.rows[number], self.rows[number + 1 :]
+        named = [(p, cell) for p, cell in enumerate(row[:60]) if cell]
+        if not below or any(cell in self.absent for _, cell in named):
+            return False
+        if self.known and not self.count_known(row):
+            return False
+        return not any(p < len(other) and other[p] == cell for p, cell in named for other in below)
+
+    def align(self, header: Row, end: int) -> list[str]:
+        """The header's cells above their columns. NumPy starts it with #; R leaves out the row names' cell."""
+        if self.is_commented_header(header):
+            return list(header[1:])
+        row = [re.sub(r"^# +", "", header[0]), *header[1:]]
+        if len(row) == self.width - 1:
+            if self.width - 1 not in self.used:
+                return [*row, ""]
+            row_names = [other[0] for other in self.rows[end:]]
+            is_count = all(name.isdigit() for name in row_names)
+            if len(set(row_names)) == len(row_names) and (is_count or 0 not in self.numeric):
+                return ["", *row]
+        return row
+
+
+def _names(header: list[list[str]], width: int) -> tuple[str, ...]:
+    """The row with the most names gives them; the other rows fill its blanks and tell its repeats apart."""
+    rows = [[" ".join(cell.split()) for cell in [*row, *[""] * width][:width]] for row in header]
+    best = max(rows, key=lambda row: len(set(row) - {""}))
+    repeats = Counter(best)
+    # A merged cell above spans the blanks to its right.
+    spread = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]] + rows[-1:]
+
+    def name(position: int) -> str:
+        if best[position] and repeats[best[position]] == 1:
+            return best[position]
+        return " ".join(filter(None, (row[position] for row in (spread if best[position] else rows))))
+
+    return distinct_names(map(name, range(width)))
+
+
+def without_footer(frame: pd.DataFrame, options: DataOptions) -> tuple[pd.DataFrame, str]:
+    """Leave out a last row of totals, and lines of words that stand beneath the table."""
+    count = options.skip_footer
+    if count is None:
+        count = 0
+        while count < min(len(frame) - 1, 20) and _is_footer(frame.iloc[: len(frame) - count]):
+            count += 1
+    if not count:
+        return frame, ""
+    return frame.iloc[:-count], f", {counted(count, 'row')} beneath the table skipped (--skip-footer)"
+
+
+def _is_footer(frame: pd.DataFrame) -> bool:
+    """Whether the last row is one."""
+    words = [p for p in cells.text_positions(frame) if isinstance(frame[p].iloc[-1], str)]
+    if not words:
+        return False
+    column, last = frame[words[0]], frame.iloc[-1].dropna()
+    cell = column.iloc[-1]
+    if last.index[0] != words[0] or cells.is_number(cell) or (column == cell).sum() > 1:
+        return False
+    is_sentence = len(last) == 1 and frame.shape[1] > 2 and len(cell.split()) > 1
+    return is_sentence or bool(TOTAL.fullmatch(cell))
+
+
+def find_margins(frame: pd.DataFrame, names: Sequence[str] | None, rows: Sequence[Row]) -> tuple[int, int]:
+    """How many columns at each side have no name and only blank cells. `rows` are the first of the data."""
+
+    def count(positions: Sequence[int]) -> int:
+        for number, p in enumerate(positions):
+            if (names and names[p]) or any(row[p] for row in rows if p < len(row)) or frame[p].notna().any():
+                return number
+        return 0
+
+    return count(range(frame.shape[1])), count(range(frame.shape[1])[::-1])

@@ -1,0 +1,195 @@
+"""Delimited text. charset-normalizer names the encoding, CleverCSV the dialect, and pandas reads the cells."""
+
+import csv
+import gzip
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from relae_jax.data.options import DataOptions
+from relae_jax.data.tables import cells
+from relae_jax.data.tables.layout import SAMPLE_ROWS, Layout, find_layout, find_margins, without_footer
+from relae_jax.data.tables.table import Table, counted
+from relae_jax.errors import InputError
+from relae_jax.limits import check_limit
+
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def read_utf8(path: Path, options: DataOptions) -> tuple[bytes, str]:
+    """A text file's content as UTF-8, and the encoding that it had."""
+    import charset_normalizer
+
+    content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    if options.encoding:
+        return content.decode(options.encoding).removeprefix("\ufeff").encode(), options.encoding
+    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(
+            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252; if it is text, give --encoding"
+        )
+    return (content if match.encoding == "ascii" else str(match).encode()), match.encoding.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class _Text:
+    content: bytes
+    delimiter: str
+    """A space stands for any run of spaces and tabs."""
+    quote: str
+
+    def records(self) -> Iterator[list[str]]:
+        lines: Iterator[str] = _lines(self.content)
+        if self.delimiter == " ":
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        return csv.reader(lines, delimiter=self.delimiter, quotechar=self.quote, skipinitialspace=True)
+
+    def parse(self, layout: Layout, width: int, **keywords: Any) -> pd.DataFrame:
+        """Every row from the first of the data on, blank ones too, so that rows keep their numbers."""
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                io.BytesIO(self.content),
+                sep=r"\s+" if self.delimiter == " " else self.delimiter,
+                quotechar=self.quote,
+                skipinitialspace=True,
+                header=None,
+                names=range(width),
+                skiprows=layout.start,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                **keywords,
+            )
+        frame.index = pd.RangeIndex(layout.start + 1, layout.start + 1 + len(frame))
+        return frame
+
+
+def read_delimited(path: Path, options: DataOptions, known: Collection[str] = ()) -> Table:
+    content, encoding = read_utf8(path, options)
+    text = _find_dialect(content, options, path.name)
+    rows = _first_rows(text, options)
+    layout = find_layout(rows, options, path.name, known)
+    rows = rows[layout.start :]
+    width = max(layout.width, *map(len, rows))
+    try:
+        frame, decimal = _read_cells(text, layout, width, rows, options, path.name)
+    except pd.errors.ParserError as error:
+        if ragged := re.search(r"in line (\d+), saw (\d+)", str(error)):
+            raise _ragged(path.name, int(ragged[1]), int(ragged[2]), layout.width) from error
+        raise InputError(
+            f"{path.name} has a quote that is never closed, or is cut short: {error}".strip()
+        ) from error
+
+    # pandas pads a short row with NaN, so rows that end in NaN get a second look.
+    ragged_rows: dict[int, int] = {}
+    if width > layout.width or frame[width - 1].hasnans:
+        blank, ragged_rows = _odd_rows(text, layout)
+        frame = frame.drop(index=blank, errors="ignore").iloc[:, : layout.width]
+    frame, footer = without_footer(frame, options)
+    margins = find_margins(frame, layout.names, rows)
+    for row, count in ragged_rows.items():
+        if row in frame.index and not layout.width - margins[1] <= count <= layout.width:
+            raise _ragged(path.name, row, count, layout.width)
+
+    def written(positions: list[int]) -> pd.DataFrame:
+        spelt = text.parse(layout, width, dtype=dict.fromkeys(positions, object), na_filter=True)
+        return spelt.loc[frame.index, positions].map(lambda cell: cell.strip(), na_action="ignore")
+
+    split = {" ": "spaces", "\t": "tabs"}.get(text.delimiter, repr(text.delimiter))
+    note = (
+        f"{encoding} text (--encoding) split at {split} (--delimiter), "
+        f"decimal {'comma' if decimal == ',' else 'point'} (--decimal), {layout.note}{footer}"
+    )
+    return Table(path.name, frame, layout.names, (note,), decimal, margins=margins, written=written)
+
+
+def _lines(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
+
+
+def _find_dialect(content: bytes, options: DataOptions, source: str) -> _Text:
+    import clevercsv
+
+    given = options.delimiter and DELIMITER_NAMES.get(options.delimiter.lower(), options.delimiter)
+    if given and len(given) != 1:
+        raise InputError(f"--delimiter must be one character, tab or space, not {given!r}")
+    if b"\0" in content:
+        raise InputError(
+            f"{source} is not a text table, and its ending names no other format that can be read"
+        )
+    lines = islice(_lines(content), options.skip_rows, None)
+    # The last lines of the sample lie beneath any titles. A few thousand characters of them are enough.
+    sample: list[str] = []
+    for line in reversed([line[:6000].strip(" \n") for line in islice(filter(str.strip, lines), 40)]):
+        if sum(map(len, sample)) < 6000:
+            sample.insert(0, re.sub(r" *([,;|\t]) *| +", lambda gap: gap[1] or " ", line))
+    if not sample:
+        raise InputError(f"{source} holds no rows")
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=[given] if given else list(",;\t| "))
+    if dialect is None and not given:
+        raise InputError(f"cannot tell what separates the cells of {source}; give --delimiter")
+    return _Text(content, given or dialect.delimiter or "\t", (dialect and dialect.quotechar) or '"')
+
+
+def _first_rows(text: _Text, options: DataOptions) -> list[list[str]]:
+    rows, filled, size = [], -(options.skip_rows or 0) - (options.header_rows or 0), 0
+    for row in text.records():
+        check_limit("columns", len(row))
+        rows.append([cell.strip() for cell in row])
+        filled, size = filled + (any(row) or filled < 0), size + len(row)
+        if filled >= SAMPLE_ROWS or (filled >= 10 and size > 20_000):
+            break
+    return rows
+
+
+def _read_cells(
+    text: _Text, layout: Layout, width: int, rows: list[list[str]], options: DataOptions, source: str
+) -> tuple[pd.DataFrame, str]:
+    """The cells, and their decimal mark."""
+
+    def parse(**keywords: Any) -> pd.DataFrame:
+        frame = text.parse(layout, width, na_values=cells.MISSING, **keywords)
+        # pandas types a long file piece by piece, and may leave numbers in a column of text.
+        kinds = {
+            position: pd.api.types.infer_dtype(frame[position]) for position in cells.text_positions(frame)
+        }
+        if mixed := [position for position, kind in kinds.items() if kind.startswith("mixed")]:
+            keywords["dtype"] = dict.fromkeys(mixed, object)
+            frame = text.parse(layout, width, na_values=cells.MISSING, **keywords)
+        return cells.tidy(frame, options)
+
+    voted, doubtful = cells.vote_on_decimal(cell for row in rows for cell in row[:100])
+    decimal = options.decimal or voted
+    if decimal is None and doubtful:  # only the whole file can tell what 1,234 means
+        decimal = cells.find_decimal(parse(dtype=object), source, ",." if text.delimiter == ";" else ",")
+    frame = parse(decimal=decimal or ".")
+    if decimal is None and not any(
+        dtype.kind == "f" and (frame[p] % 1).any() for p, dtype in frame.dtypes.items()
+    ):
+        decimal = cells.find_decimal(frame, source)
+    return frame, decimal or "."
+
+
+def _odd_rows(text: _Text, layout: Layout) -> tuple[list[int], dict[int, int]]:
+    """The numbers of the blank rows, and the count of cells in each row that has too few or too many."""
+    blank, ragged = [], {}
+    for number, row in islice(enumerate(text.records(), 1), layout.start, None):
+        if not any(map(str.strip, row)):
+            blank.append(number)
+        elif len(row) < layout.width or any(map(str.strip, row[layout.width :])):
+            ragged[number] = len(row)
+    return blank, ragged
+
+
+def _ragged(source: str, row: int, count: int, width: int) -> InputError:
+    return InputError(
+        f"{source}, row {row} has {counted(count, 'cell')} where other rows have {width}; the file may be "
+        "cut short, a cell may need quotes, or the --delimiter may be another"
+    )
