@@ -26,12 +26,11 @@ def read_source(source: str, options: DataOptions, shape: tuple[int, ...] | None
     """The data at `source`, or None if it is none of these kinds.
 
     Images come as float32 in [0, 1]. Given a trained model's `shape`, they take its size and channels.
+    `load_data` applies the options that choose among columns and labels to the result.
     """
     size = (shape[0], shape[1]) if shape and len(shape) > 1 else _size(options.image_size)
     shape = shape if shape and len(shape) > 1 else None
     dataset = _read(source, options, size, shape)
-    if dataset is not None and dataset.is_images:
-        dataset = _with_options(dataset, source, options)
     if dataset is not None and source in NAMES and Path(source).exists():
         note = f"{source} is the public data set; write ./{source} for the one in this folder"
         dataset = dataclasses.replace(dataset, notes=(note, *dataset.notes))
@@ -68,16 +67,3 @@ def _read(
             f"{source} holds no pictures, IDX files or CIFAR batches; for a table, give its file"
         )
     return None
-
-
-def _with_options(dataset: Dataset, source: str, options: DataOptions) -> Dataset:
-    """Images have no columns, so only the options about labels and the test split apply."""
-    for name in ("group", "time", "drop", "categorical"):
-        if getattr(options, name):
-            raise InputError(f"--{name} needs a table's column, but {source} holds images; leave it out")
-    if options.test:
-        test = read_source(options.test, DataOptions(), dataset.x.shape[1:])
-        if test is None or not test.is_images:
-            raise InputError(f"--test {options.test} holds no images; give a folder or archive of them")
-        dataset = dataclasses.replace(dataset, test=dataclasses.replace(test, test=None))
-    return dataset

@@ -9,6 +9,7 @@ from relae_jax.data.dataset import Matrix
 
 SAMPLE_ROWS = 2048
 TAIL_RATIO = 10  # a million normal values reach about 3, and a million exponential ones about 8
+FEWEST_VALUES = 10  # fewer say nothing about a tail
 
 
 class Summary(NamedTuple):
@@ -88,6 +89,7 @@ def heavy_tails(x: Matrix, rows: np.ndarray, summary: Summary) -> tuple[np.ndarr
         ties = (distances > 0).argmax(axis=1)
         median[span] = np.nan_to_num(middle)
         typical[span], usual[span] = (_quantile(distances, ties, count, share) for share in (0.5, 0.9))
+        typical[span] *= count - ties >= FEWEST_VALUES
     farthest = np.maximum(summary.high - median, median - summary.low)
     return median, np.where(farthest > TAIL_RATIO * usual, typical, 0)
 

@@ -189,12 +189,9 @@ def test_layouts(tmp_path, names, train, test):
     np.testing.assert_array_equal(dataset.test and dataset.test.y, test)
 
 
-def test_a_test_folder_given_apart(tmp_path):
-    write(tmp_path, {"a/x/1.png": picture(), "a/y/1.png": picture()})
-    write(tmp_path, {"b/x/1.png": picture(size=(9, 9)), "b/y/1.png": picture(mode="RGB")})
-    test = read(tmp_path / "a", test=tmp_path / "b").test
-    assert test.x.shape == (2, 4, 6) and test.y.tolist() == ["x", "y"]
-    refused(tmp_path / "a", "--group needs a table", group="x")
+def test_new_images_take_a_models_shape(tmp_path):
+    write(tmp_path, {"1.png": picture(51, (9, 9)), "2.png": picture(51)})
+    np.testing.assert_allclose(read(tmp_path, shape=(2, 5, 3)).x, np.full((2, 2, 5, 3), 0.2), 1e-6)
 
 
 def test_mixed_sizes_and_modes(tmp_path):

@@ -29,7 +29,7 @@ def read_tfds(name: str, options: DataOptions, size: Size | None, shape: tuple[i
     features, splits = builder.info.features, builder.info.splits
     train = "train" if "train" in splits else next(iter(splits))
     tests = [split for split in ("test", "validation") if split in splits and split != train]
-    inputs, label = _roles(builder.info, options.label)
+    inputs, label = _roles(builder.info)
     images = [key for key in inputs if isinstance(features[key], tfds.features.Image)]
     if not images:
         return _table(builder, [train, *tests[:1]], inputs, label, options)
@@ -43,7 +43,7 @@ def read_tfds(name: str, options: DataOptions, size: Size | None, shape: tuple[i
         return arrays
 
     folder = Path(builder.data_dir)
-    return as_dataset(cached(f"{folder} {label} {size}", sorted(folder.iterdir()), convert), shape=shape)
+    return as_dataset(cached(f"{folder} {size}", sorted(folder.iterdir()), convert), shape=shape)
 
 
 def _prepared(name: str) -> Any:
@@ -80,19 +80,15 @@ def _prepare(name: str) -> Any:
     return builder
 
 
-def _roles(info: Any, label: str | None) -> tuple[list[str], str | None]:
-    """The features that are inputs, and the one that is the label."""
+def _roles(info: Any) -> tuple[list[str], str | None]:
+    """The features that are inputs, and the label: the set's own choice, or else its first class label."""
     keys = list(info.features.keys())
-    inputs, target = (info.supervised_keys or (keys, None))[:2]
-    if not isinstance(target, str):
-        target = next((key for key in keys if isinstance(info.features[key], tfds.features.ClassLabel)), None)
-    if label not in (None, "none", *keys):
-        raise unknown("label", label, keys)
-    label = target if label is None else None if label == "none" else label
-    inputs = (
-        [inputs] if isinstance(inputs, str) else list(inputs.values() if isinstance(inputs, dict) else inputs)
-    )
-    return [key for key in inputs if key not in (label, target)], label
+    inputs, label = (info.supervised_keys or (keys, None))[:2]
+    if not isinstance(label, str):
+        label = next((key for key in keys if isinstance(info.features[key], tfds.features.ClassLabel)), None)
+    if isinstance(inputs, str):
+        inputs = [inputs]
+    return [key for key in (inputs.values() if isinstance(inputs, dict) else inputs) if key != label], label
 
 
 def _examples(builder: Any, split: str) -> Iterator[dict]:
@@ -111,7 +107,7 @@ def _images(
     if features[key].np_dtype not in (np.uint8, np.uint16):
         raise InputError(f"the images of tfds:{builder.name} are not whole numbers; save them as .npy")
     if label and not isinstance(features[label], tfds.features.ClassLabel):
-        raise InputError(f"{label!r} is not a class label; choose another with --label, or --label none")
+        label = None  # such as a segmentation mask
 
     def pictures() -> Iterator[np.ndarray]:
         for example in _examples(builder, split):
@@ -141,9 +137,11 @@ def _table(
             feature = feature[part] if isinstance(feature, tfds.features.FeaturesDict) else feature
         if isinstance(feature, tfds.features.ClassLabel):
             frame[column] = pd.Categorical.from_codes(frame[column], feature.names)
-    whole = load_data(frame, **vars(dataclasses.replace(options, label=label or "none")))
+    whole = load_data(frame, label or "none", categorical=options.categorical, missing=options.missing)
+    if len(whole) != len(frame):
+        raise InputError(f"some rows of tfds:{builder.name} have no label; save the others as a table")
     count = builder.info.splits[splits[0]].num_examples
-    test = _part(whole, slice(count, None)) if len(splits) > 1 else whole.test
+    test = _part(whole, slice(count, None)) if len(splits) > 1 else None
     return dataclasses.replace(_part(whole, slice(count)), test=test)
 
 
@@ -158,6 +156,6 @@ def _cells(items: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 
 
 def _part(dataset: Dataset, rows: slice) -> Dataset:
-    fields = {name: getattr(dataset, name) for name in ("x", "y", "groups", "time")}
+    y = None if dataset.y is None else dataset.y[rows]
     ids = dataset.ids and {name: column[rows] for name, column in dataset.ids.items()}
-    return dataclasses.replace(dataset, ids=ids, **{n: a[rows] for n, a in fields.items() if a is not None})
+    return dataclasses.replace(dataset, x=dataset.x[rows], y=y, ids=ids)

@@ -61,17 +61,13 @@ TABLES = {
 
 
 def read_table(name: str, options: DataOptions) -> Dataset:
-    """One of `TABLES`. Any option that the user has set wins over the table's own."""
+    """One of `TABLES`, with its classes. Of the user's options, those about cells apply."""
     from relae_jax.data.loading import load_data
 
-    table, defaults = TABLES[name], vars(DataOptions())
-    chosen = {key: value for key, value in vars(options).items() if value != defaults[key]}
-    usual = (
-        table.options if chosen.keys() & {"label", "labels"} else table.options | {"task": "classification"}
-    )
-    files = {role: path for role, path in table.files.items() if role not in chosen}
-    paths = {role: _unpacked(_find(name, f"{table.folder}/{path}")) for role, path in files.items()}
-    return load_data(**(paths | usual | chosen))
+    table = TABLES[name]
+    paths = {role: _unpacked(_find(name, f"{table.folder}/{path}")) for role, path in table.files.items()}
+    cells = {"categorical": options.categorical, "missing": options.missing}
+    return load_data(**(paths | table.options | cells), task="classification")
 
 
 def _find(name: str, url: str) -> Path:
