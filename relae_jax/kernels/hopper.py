@@ -105,7 +105,7 @@ def _launch(plan: Plan, inputs: dict[str, Array]) -> dict[str, Array]:
         name: plgpu.SMEM(
             shape,
             bf16 if size == 2 else f32,
-            transforms=(plgpu.TilingTransform((8, 128 // size)), plgpu.SwizzleTransform(128)),
+            transforms=(plgpu.TilingTransform((8, 128 // size)), plgpu.SwizzleTransform(128)),  # type: ignore[abstract]
         )
         for name, (shape, size) in plan.buffers.items()
     }

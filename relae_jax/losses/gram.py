@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from relae_jax.losses.operands import HIGHEST, as_float, paired_rows, product
 from relae_jax.losses.relations import hard_threshold, relate
 
 CPU_BLOCK, ACCELERATOR_BLOCK = 512, 4096
+State = tuple[Array, list]  # the loss by block of rows, and the two gradients so far
 
 
 @partial(jax.jit, static_argnames=("relation", "block_size", "precision"))
@@ -100,12 +101,12 @@ def _by_triangle(
     dot = partial(product, precision=precision)
     dtype, scale = jnp.promote_types(x.dtype, jnp.float32), float(blocks.rows) ** -2
 
-    def visit(totals: Array, gradients: list, i: Array, j: Array, mirrored: bool) -> tuple[Array, list]:
+    def visit(state: State, i: Array, j: Array, mirrored: bool) -> State:
+        totals, gradients = state[0], list(state[1])
         sides = [(blocks.read(side, i), blocks.read(side, j)) for side in (x, x_hat)]
         grams = [dot(rows, columns.T) for rows, columns in sides]
         residual = hard_threshold(grams[1], threshold) - hard_threshold(grams[0], threshold)
         totals = totals.at[i].add((1 + mirrored) * scale * jnp.sum(jnp.sum(residual**2, 1)))
-        gradients = list(gradients)
         for side, factor in enumerate((-4 * scale, 4 * scale)):
             if wanted[side]:
                 rows, columns = sides[side]
@@ -117,13 +118,13 @@ def _by_triangle(
                     gradients[side] = blocks.add(gradients[side], j, factor * dot(passed.T, rows))
         return totals, gradients
 
-    def on_diagonal(i: Array, state: Any) -> Any:
-        return visit(*state, i, i, mirrored=False)
+    def on_diagonal(i: Array, state: State) -> State:
+        return visit(state, i, i, mirrored=False)
 
-    def above_diagonal(step: Array, state: Any) -> Any:
+    def above_diagonal(step: Array, state: State) -> State:
         # Pairing each block with those 1, 2, ... places on, cyclically, meets every pair once.
         distance, i = jnp.divmod(step, blocks.number)
-        return visit(*state, i, (i + distance + 1) % blocks.number, mirrored=True)
+        return visit(state, i, (i + distance + 1) % blocks.number, mirrored=True)
 
     state = jnp.zeros(blocks.number, dtype), [jnp.zeros(x.shape, dtype) if w else None for w in wanted]
     if blocks.number == 1:

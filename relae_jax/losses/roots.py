@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from relae_jax.losses.operands import as_square, nonzero, product
 
 MAX_STRETCH = 1.6977  # sends 1 to 0.1; any nearer to 0, and rounding would blur the largest directions
-TALL_STEPS = 4  # steps taken on a tall matrix's Gram matrix before its rounding errors are cleared
+GRAM_STEPS = 4  # steps taken on a wide matrix's small Gram matrix before its rounding errors are cleared
 
 
 def resolution(matrix: Array) -> float:
@@ -42,25 +42,25 @@ def _schedule(smallest: float, tolerance: float, multiple: int = 1) -> np.ndarra
     return np.array(steps)
 
 
-def polar_factor(matrix: Array) -> Array:
-    """UVᵀ for an (n, k) matrix USVᵀ with n ≥ k and norm at most 1.
+def polar_factor(matrix: Array, floor: float) -> Array:
+    """UVᵀ for a (k, n) matrix USVᵀ with k ≤ n and norm at most 1.
 
-    Directions whose singular value is under the `resolution` come out shorter than 1.
+    Directions whose singular value is under the `floor` come out shorter than 1.
     """
-    n, k = matrix.shape
+    k, n = matrix.shape
     identity = jnp.eye(k, dtype=matrix.dtype)
-    group = TALL_STEPS if n > 1.5 * k else 1
+    group = GRAM_STEPS if n > 1.5 * k and k > 16 else 1
 
     def advance(q: Array, steps: Array) -> tuple[Array, None]:
-        gram = product(q.T, q)
+        gram = product(q, q.T)  # only right operands are transposed, which a CPU does faster
         factor = total = steps[0, 0] * identity - steps[0, 1] * gram
         for a, b in steps[1:]:
-            gram = product(factor.T, product(gram, factor))
+            gram = product(product(factor, gram), factor.T)
             factor = a * identity - b * gram
-            total = product(total, factor)
-        return product(q, total), None
+            total = product(factor, total)
+        return product(total, q), None
 
-    schedule = _schedule(0.9 * resolution(matrix), resolution(matrix) / 16, group)
+    schedule = _schedule(0.9 * floor, resolution(matrix) / 16, group)
     return lax.scan(advance, matrix, jnp.asarray(schedule.reshape(-1, group, 2), matrix.dtype))[0]
 
 
@@ -76,7 +76,7 @@ def sqrtm_psd(a: ArrayLike) -> Array:
     unit, norm = normalize((a + a.T) / 2)
     identity, ridge = jnp.eye(len(a), dtype=a.dtype), resolution(a)
     constant = lax.stop_gradient(unit)
-    negative = (identity - polar_factor(constant)) / 2  # projects on the negative eigenvalues
+    negative = (identity - polar_factor(constant, ridge)) / 2  # projects on the negative eigenvalues
     unit -= product(negative.T, product(constant, negative))
 
     def advance(pair: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], None]:

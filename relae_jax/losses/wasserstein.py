@@ -43,29 +43,30 @@ def gaussian_wasserstein_moments(
 
 @hand_derived
 def _bures(wanted: Wanted, a: Array, b: Array) -> ValueAndGradients:
-    """The covariances' share of W2², for Σ = AᵀA and Σ′ = BᵀB: the least ‖B − QA‖² over rotations Q.
+    """The covariances' share of W2², for Σ = AᵀA and Σ′ = BᵀB: the least ‖B − QᵀA‖² over rotations Q.
 
-    The best Q is the polar factor of BAᵀ, and can be held constant for the gradient.
+    The best Q is the polar factor of ABᵀ, and can be held constant for the gradient.
     """
-    n, d = a.shape
-    if n > d:  # write A = UF with F (d, d), and rotate F instead
-        basis = polar_factor(normalize(a)[0])
-        factor = product(basis.T, a)
+    (n, d), floor = a.shape, resolution(a)
+    if n > d:  # write A = UᵀF with F (d, d), and rotate F instead
+        basis = polar_factor(normalize(a.T)[0], floor)
+        factor = product(basis, a)
+        floor /= 40  # four more steps, cheap on this side, for the many weak directions of large samples
     else:
         basis, factor = jnp.eye(n, dtype=a.dtype), a
     # Directions too weak to resolve are left unrotated, which is right for a good reconstruction.
-    rotation = polar_factor(normalize(product(b, factor.T))[0] + resolution(a) * basis)
-    gap = b - product(rotation, factor)
+    rotation = polar_factor(normalize(product(factor, b.T))[0] + floor * basis, floor)
+    gap = b - product(rotation.T, factor)
     value = jnp.sum(jnp.sum(gap**2, 1)) + _lost_variance(rotation, factor)
     if not wanted[0]:
         return value, [None, 2 * gap]
-    return value, [2 * (a - product(basis, product(rotation.T, b))), 2 * gap]
+    return value, [2 * (a - product(basis.T, product(rotation, b))), 2 * gap]
 
 
 def _lost_variance(rotation: Array, factor: Array) -> Array:
-    """‖F‖² − ‖QF‖². Where BAᵀ loses rank, Q drops directions, and their variance belongs to the distance."""
+    """‖F‖² − ‖QᵀF‖². Where ABᵀ loses rank, Q drops directions, and their variance belongs to the distance."""
     gram = product(factor, factor.T)
-    dropped = jnp.eye(len(gram), dtype=gram.dtype) - product(rotation.T, rotation)
+    dropped = jnp.eye(len(gram), dtype=gram.dtype) - product(rotation, rotation.T)
     lost = jnp.sum(dropped * gram)
     # Mere rounding error would swamp the distance of a good reconstruction.
     return jnp.where(lost > resolution(gram) / 2 * jnp.trace(gram), lost, 0)
