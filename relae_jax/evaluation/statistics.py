@@ -1,0 +1,168 @@
+"""Whether a difference in a results table is more than noise: within a data set, and across data sets."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from relae_jax.data.folds import HELD_OUT_SHARE
+from relae_jax.errors import InputError, unknown
+from relae_jax.evaluation.metric_names import HIGHER_IS_BETTER
+
+Selection = str | Mapping[str, Any]
+"""A model's or baseline's name, or column values such as {"model": "rae", "alpha": 0.3}."""
+
+REPEAT = ["seed", "fold"]
+
+
+class Difference(NamedTuple):
+    """The mean of a − b. The interval and the two-sided p-value are NaN with fewer than two pairs."""
+
+    mean: float
+    low: float
+    high: float
+    p_value: float
+    pairs: int
+
+
+class Ranking(NamedTuple):
+    ranks: pd.Series
+    """Each method's mean rank, sorted; 1 is the best."""
+    p_value: float
+    """Friedman's test of whether any methods differ."""
+    critical_difference: float
+    """Nemenyi's: mean ranks that are further apart than this differ at `level`."""
+    level: float
+    data_sets: int
+
+
+def select(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
+    """The rows that have these values, which must be some."""
+    for name, value in ({"model": selection} if isinstance(selection, str) else selection).items():
+        column = _column(table, name)
+        if isinstance(value, list | tuple):
+            value = "x".join(map(str, value)) or "none"
+        if value is None:
+            matches = column.isna()
+        elif isinstance(value, float) and pd.api.types.is_numeric_dtype(column):
+            matches = np.isclose(column.astype(float), value, rtol=1e-6, atol=0)
+        else:
+            matches = column.isin([value])
+        if not matches.any():
+            raise unknown(name, value, column.dropna().unique())
+        table = table[matches]
+    return table
+
+
+def corrected_t(differences: Any, held_out_ratio: float, confidence: float = 0.95) -> Difference:
+    """Nadeau and Bengio's corrected resampled t-test, on one difference for each of n splits.
+
+    Training sets overlap, so the variance of the mean is s² (1/n + held-out rows / training rows), where
+    independent splits would give s²/n. Differences that are not finite are left out.
+    """
+    from scipy import stats
+
+    values = np.asarray(differences, float)
+    values = values[np.isfinite(values)]
+    n = len(values)
+    if n < 2:
+        return Difference(float(values[0]) if n else np.nan, np.nan, np.nan, np.nan, n)
+    mean, error = float(values.mean()), float(np.sqrt(values.var(ddof=1) * (1 / n + held_out_ratio)))
+    if np.ptp(values) <= 1e-9 * abs(mean):  # equal differences, as tiny folds can give, show no spread
+        return Difference(mean, np.nan, np.nan, np.nan, n)
+    reach = error * float(stats.t.ppf((1 + confidence) / 2, n - 1))
+    return Difference(mean, mean - reach, mean + reach, float(2 * stats.t.sf(abs(mean) / error, n - 1)), n)
+
+
+def paired_difference(
+    table: pd.DataFrame, metric: str, a: Selection, b: Selection, *, confidence: float = 0.95
+) -> Difference:
+    """`metric` of a minus that of b on one data set, paired by seed and fold, with `corrected_t`.
+
+    K folds give a held-out ratio of 1 / (K − 1), and a held-out fifth 1/4. Seeds on the data's own test
+    split get 1/4 too; they all score the same rows, so that interval covers the randomness of training
+    and not the luck of the test rows. A pair in which either run has no score is left out.
+    """
+    sides = select(table, a), select(table, b)
+    names = pd.concat(sides)["data"].unique()
+    if len(names) > 1:
+        raise InputError("these rows span several data sets; select one with data=..., or use wilcoxon")
+    first, second = (_one_score_each(side, metric, REPEAT) for side in sides)
+    folds = int(table.loc[table["data"] == names[0], "fold"].max()) + 1
+    ratio = 1 / (folds - 1) if folds > 1 else HELD_OUT_SHARE / (1 - HELD_OUT_SHARE)
+    return corrected_t(first - second, ratio, confidence)
+
+
+def score_matrix(table: pd.DataFrame, metric: str, by: str = "model") -> pd.DataFrame:
+    """Mean scores: a row for each data set, and a column for each value of `by`.
+
+    Each cell must stand for one setting, so choose first: `results.best(metric, by="model")`.
+    """
+    table = table[_column(table, by).notna()]
+    means = _one_score_each(table, metric, ["data", by, *REPEAT]).groupby(["data", by]).mean()
+    return means.unstack().reindex(index=table["data"].unique(), columns=table[by].unique())
+
+
+def wilcoxon(table: pd.DataFrame, metric: str, a: Selection, b: Selection) -> Difference:
+    """Wilcoxon's signed-rank test on each data set's mean of a − b. It gives no interval."""
+    from scipy import stats
+
+    first, second = (_one_score_each(select(table, side), metric, ["data", *REPEAT]) for side in (a, b))
+    # Rounding keeps equal scores tied, whatever the order in which they were summed.
+    differences = (first - second).groupby("data").mean().dropna().round(12)
+    p_value = np.nan
+    if len(differences) > 1:
+        p_value = float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
+    return Difference(float(differences.mean()), np.nan, np.nan, p_value, len(differences))
+
+
+def friedman(table: pd.DataFrame, metric: str, by: str = "model", *, level: float = 0.05) -> Ranking:
+    """Rank the values of `by` on each data set. Those that lack a score on some data set are left out.
+
+    For k methods and N data sets the critical difference is q √(k (k + 1) / 12 N), where q is the
+    studentized range's upper `level` quantile.
+    """
+    from scipy import stats
+
+    scores = score_matrix(table, metric, by).dropna(how="all").dropna(axis=1).round(12)
+    data_sets, methods = scores.shape
+    if data_sets < 2 or methods < 3:
+        raise InputError(
+            f"ranking needs 3 methods with {metric} on 2 data sets; there are {methods} on {data_sets}"
+        )
+    ranks = scores.rank(axis=1, ascending=metric.removeprefix("val_") not in HIGHER_IS_BETTER)
+    all_tied = (ranks.nunique(axis=1) == 1).all()
+    p_value = 1.0 if all_tied else float(stats.friedmanchisquare(*scores.to_numpy().T).pvalue)
+    critical = stats.studentized_range.isf(level, methods, np.inf) * _rank_error(methods, data_sets)
+    return Ranking(ranks.mean().sort_values(kind="stable"), p_value, float(critical), level, data_sets)
+
+
+def nemenyi(ranking: Ranking) -> pd.DataFrame:
+    """The p-value of each pair of methods, which allows for all pairs being compared."""
+    from scipy import stats
+
+    ranks, names = ranking.ranks.to_numpy(), ranking.ranks.index
+    ranges = np.abs(ranks[:, None] - ranks) / _rank_error(len(ranks), ranking.data_sets)
+    return pd.DataFrame(stats.studentized_range.sf(ranges, len(ranks), np.inf), names, names)
+
+
+def _rank_error(methods: int, data_sets: int) -> float:
+    return float(np.sqrt(methods * (methods + 1) / (12 * data_sets)))
+
+
+def _column(table: pd.DataFrame, name: str) -> pd.Series:
+    if name not in table:
+        raise unknown("column", name, table.columns)
+    return table[name]
+
+
+def _one_score_each(rows: pd.DataFrame, metric: str, keys: list[str]) -> pd.Series:
+    """The score at each value of `keys`. Rows may repeat it, as those of a model that ignores an axis do."""
+    scores = _column(rows, metric).astype(float).groupby([rows[key] for key in keys])
+    if (scores.nunique(dropna=False) > 1).any():
+        settings = rows.loc[:, "data":"status"].columns.drop(["run", "status", *keys], errors="ignore")
+        counts = rows.groupby(keys)[list(settings)].nunique(dropna=False).max()
+        differing = ", ".join(counts.index[counts > 1]) or "their settings"
+        raise InputError(f"several runs share a seed and fold; select by {differing}, or use results.best")
+    return scores.first()

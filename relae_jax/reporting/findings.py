@@ -1,0 +1,147 @@
+"""What a study found, in sentences. Only validation rows ever name a best run."""
+
+import math
+
+import pandas as pd
+
+from relae_jax.evaluation import statistics
+from relae_jax.evaluation.metric_names import USES_LABELS
+from relae_jax.reporting import wording
+from relae_jax.reporting.scores import FINISHED, Scores
+from relae_jax.reporting.tables import MOST_COMPARED, REFERENCE, choices_text
+from relae_jax.results import Results
+
+IMBALANCE = 0.15
+"""The classes count as imbalanced when the commonest has this much more than an equal share."""
+
+TROUBLES = {
+    "diverged": "no score; try a lower --learning-rate",
+    "dropped": "by halving, and scored where they stopped",
+    "unfinished": "scored where they stopped; run the training command again to finish them",
+}
+
+
+def overview(results: Results) -> str:
+    runs = results.table[results.table["run"].notna()]
+    names, seeds, folds = runs["data"].unique(), runs["seed"].nunique(), runs["fold"].nunique()
+    data = names[0] if len(names) == 1 else wording.counted(len(names), "data set")
+    axes = [name for name in results.axes if name not in ("data", "seed", "model")]
+    details = [f"{name}: {wording.counted(runs[name].nunique(dropna=False), 'value')}" for name in axes]
+    details += [
+        wording.counted(count, noun) for count, noun in ((folds, "fold"), (seeds, "seed")) if count > 1
+    ]
+    what = f"{wording.counted(len(runs), 'run')} of {wording.listed(runs['model'].unique(), 10)} on {data}"
+    return what + (f" ({', '.join(details)})." if details else ".")
+
+
+def troubles(results: Results) -> list[str]:
+    """A sentence for each status other than finished, with the runs' numbers."""
+    sentences = []
+    for status, advice in TROUBLES.items():
+        if len(runs := results.table.loc[results.table["status"] == status, "run"]):
+            count = wording.counted(len(runs), "run")
+            sentences.append(f"{count} {status} (run {wording.listed(runs)}): {advice}.")
+    return sentences
+
+
+def findings(part: Scores) -> list[str]:
+    if part.headline is None:
+        return ["No rows were held out, so there are no scores."]
+    sentences = [_result(part, part.headline), _baselines(part, part.headline), imbalance(part)]
+    if part.headline.startswith("val_"):
+        sentences.append("No rows were held out: these scores come from validation rows, and flatter a pick.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def ranking(contenders: pd.DataFrame, metric: str) -> statistics.Ranking | None:
+    """Friedman's ranking, where enough methods have a score on every data set. The majority is no rival."""
+    rows = contenders[(contenders["model"] != "majority") & contenders["status"].isin(FINISHED)]
+    if rows.duplicated(["data", "method", *statistics.REPEAT]).any():  # the splits themselves were swept
+        return None
+    data_sets, methods = (
+        statistics.score_matrix(rows, metric, "method").dropna(how="all").dropna(axis=1).shape
+    )
+    if data_sets < 2 or not 3 <= methods <= MOST_COMPARED:
+        return None
+    return statistics.friedman(rows, metric, "method")
+
+
+def ranking_text(ranked: statistics.Ranking, metric: str) -> str:
+    verdict = "a difference" if ranked.p_value < ranked.level else "no clear difference"
+    return (
+        f"Friedman's test finds {verdict} in {wording.title(metric)} between {len(ranked.ranks)} methods on"
+        f" {ranked.data_sets} data sets (p: {wording.p_text(ranked.p_value)}). Two mean ranks differ at the"
+        f" {ranked.level:.0%} level if they are more than {ranked.critical_difference:.2f} apart."
+    )
+
+
+def _result(part: Scores, metric: str) -> str:
+    scored = part.runs[part.runs[metric].notna()]
+    if scored.empty:
+        return "No run has a score, so only the baselines are shown."
+    if not part.has_choice:
+        return f"{scored['model'].iloc[0]} has {_scores(part, scored, metric)}."
+    if not part.can_choose:
+        means = scored.groupby(["model", *part.axes], dropna=False)[metric].mean()
+        low, high = (wording.score(metric, value) for value in (means.min(), means.max()))
+        span = f"is {low}" if low == high else f"runs from {low} to {high} over the settings"
+        advice = "finish training" if scored["validation"].any() else "train with --validation 0.1"
+        return (
+            f"The {_held_out(metric)} {span}. None is called the best, as picking by held-out rows would"
+            f" flatter its score. To choose, {advice}."
+        )
+    winners = part.winners
+    models = " or ".join(winners["model"].value_counts().index)
+    choice = ", ".join(filter(None, [models, choices_text(winners, part.axes)]))
+    who = "Each fold and seed chose on its own validation" if len(winners) > 1 else "Chosen on validation"
+    labels = ", which uses labels" if metric.removeprefix("val_") in USES_LABELS else ""
+    return (
+        f"{who} {wording.about(metric).title}{labels}: {choice}. That gives {_scores(part, winners, metric)}."
+    )
+
+
+def _scores(part: Scores, rows: pd.DataFrame, metric: str) -> str:
+    text = f"a {_held_out(metric)} of {wording.score(metric, rows[metric].mean())}"
+    if (balanced := metric.replace("error", "balanced_accuracy")) != metric:
+        text += f" (balanced accuracy {wording.score(balanced, rows[balanced].mean())})"
+    reference = part.contenders[part.contenders["model"] == REFERENCE]
+    pairs = pd.concat([rows.assign(side="run"), reference.assign(side=REFERENCE)])
+    if reference[metric].isna().all() or pairs.duplicated(["side", *statistics.REPEAT]).any():
+        return text
+    gap = statistics.paired_difference(pairs, metric, {"side": "run"}, {"side": REFERENCE})
+    if math.isnan(gap.low):
+        return text + ("; one split cannot show how sure that is (try --folds 5)" if gap.pairs == 1 else "")
+    like = reference[metric].abs().mean()
+    mean, low, high = (wording.number(metric, value, like, "+") for value in gap[:3])
+    unit = " points" if wording.about(metric).percent else ""
+    verdict = "a clear difference" if gap.p_value < 0.05 else "no clear difference"
+    return f"{text}. Against PCA that is {mean}{unit} (95% interval {low} to {high}): {verdict}"
+
+
+def _baselines(part: Scores, metric: str) -> str:
+    guess = "the majority class" if metric.endswith("error") else "the mean"
+    rows, phrases = part.contenders[part.contenders["run"].isna()], []
+    for model, name in {REFERENCE: "PCA", "raw": "all columns", "majority": f"guessing {guess}"}.items():
+        means = rows[rows["model"] == model].groupby("method")[metric].mean().dropna()
+        if len(means):
+            ends = dict.fromkeys(wording.score(metric, value) for value in (means.min(), means.max()))
+            phrases.append(f"{name} {' to '.join(ends)}")
+    return f"The baselines' {wording.title(metric)}: {', '.join(phrases)}." if phrases else ""
+
+
+def imbalance(part: Scores) -> str:
+    error = part.headline or ""
+    if not error.endswith("error"):
+        return ""
+    guess = part.rows[(part.rows["model"] == "majority") & part.rows["run"].isna()]
+    rate, share = 1 - guess[error].mean(), guess[error.replace("error", "balanced_accuracy")].mean()
+    if not rate - share > IMBALANCE:
+        return ""
+    return (
+        f"The classes are imbalanced: the commonest holds {rate:.1%} of the rows, so a low error can mean"
+        f" little. Go by balanced accuracy, on which guessing gets {share:.1%}."
+    )
+
+
+def _held_out(metric: str) -> str:
+    return wording.title(metric) if metric.startswith("val_") else f"held-out {wording.title(metric)}"

@@ -1,0 +1,177 @@
+"""One data set's part of a study, arranged for showing: its distinct runs, its baselines and its picks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from relae_jax.choosing import best_runs
+from relae_jax.data.folds import Fold, Rows
+from relae_jax.errors import InputError, unknown
+from relae_jax.evaluation.statistics import REPEAT, select
+from relae_jax.reporting import wording
+from relae_jax.results import Results
+
+FINISHED = ("done", "converged")
+HEADLINES = ("error", "r2", "mse")
+"""The first of these that a data set has leads its summary, and is what settings are chosen by."""
+OUR_READINGS = r"^m-ae(?:\+|$)|\+mahalanobis"
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    results: Results
+    name: str
+    rows: pd.DataFrame
+    """Runs, then baselines. Where a model ignores an axis its cell is empty, and its rows come once."""
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        return self.rows[self.rows["run"].notna()]
+
+    @cached_property
+    def axes(self) -> list[str]:
+        """The swept settings that make a difference, other than the model."""
+        names = [name for name in self.results.axes if name not in ("data", "model", *REPEAT)]
+        return [name for name in names if self.runs[name].nunique(dropna=False) > 1]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """The held-out columns that hold a score; the validation ones if nothing was held out."""
+        return self._scored("") or self._scored("val_")
+
+    @cached_property
+    def headline(self) -> str | None:
+        return next((name for name in self.metrics if name.removeprefix("val_") in HEADLINES), None)
+
+    @cached_property
+    def has_choice(self) -> bool:
+        return len(self.runs[["model", *self.axes]].drop_duplicates()) > 1
+
+    @cached_property
+    def can_choose(self) -> bool:
+        column = f"val_{(self.headline or '').removeprefix('val_')}"
+        return column in self.runs and self.runs[column][self.runs["status"].isin(FINISHED)].notna().any()
+
+    @cached_property
+    def winners(self) -> pd.DataFrame:
+        """Each fold's best run on its validation rows."""
+        assert self.headline is not None
+        return best_runs(self.runs, self.headline, [])
+
+    @cached_property
+    def contenders(self) -> pd.DataFrame:
+        """Rows to compare, by `method`: models as chosen on validation rows, or else every setting."""
+        if not (self.can_choose and self.axes and self.headline):
+            return self.rows.assign(method=self.labels(self.rows, with_model=True))
+        # Baselines choose their code size as the models do; they take part under a stand-in run number.
+        rows = self.rows.assign(row=range(len(self.rows)), run=0)
+        splits = [name for name in ("folds", "validation") if name not in self.axes]
+        picks = best_runs(rows.assign(**dict.fromkeys(splits, 0)), self.headline, ["model"]).sort_values(
+            "row"
+        )
+        chosen = self.rows.iloc[picks["row"]]
+        varied = self.rows.groupby("model")[self.axes].nunique(dropna=False).max(axis=1) > 1
+        by_labels = picks["uses_labels"].to_numpy(bool) & chosen["model"].map(varied).to_numpy(bool)
+        return chosen.assign(method=chosen["model"], uses_labels=chosen["uses_labels"] | by_labels)
+
+    @cached_property
+    def fold(self) -> Fold:
+        return self.results.fold(int(self.runs["run"].iloc[0]))
+
+    def metric(self, name: str | None) -> str:
+        """A column that holds scores; by default the headline."""
+        if self.headline is None:
+            raise InputError("there are no scores to show; hold rows out, and call relae_jax.evaluate first")
+        if name not in (None, *(known := self._scored("") + self._scored("val_"))):
+            raise unknown("metric", name, known)
+        return name or self.headline
+
+    def labels(self, rows: pd.DataFrame, with_model: bool = False) -> list[str]:
+        """A name for each row: its model, where that tells rows apart, and its swept settings."""
+        with_model = with_model or self.runs["model"].nunique() > 1
+        labels = []
+        for row in rows[["model", *self.axes]].to_dict("records"):
+            settings = wording.settings_text(row, self.axes)
+            labels.append(", ".join(filter(None, [row["model"] * (with_model or not settings), settings])))
+        return labels
+
+    def examples(self, most: int, runs: Sequence[int] | None = None) -> dict[int, str]:
+        """Names by run number: of `runs`, or else of a few trained runs from one fold.
+
+        These are the runs that validation rows chose, and others spread evenly over the sweep.
+        """
+        if runs is not None:
+            rows = pd.concat([select(self.results.table, {"run": run}) for run in runs])
+            return dict(zip(map(int, rows["run"]), self.labels(rows), strict=True))
+        rows = self.runs[(self.runs["status"] != "diverged") & (self.runs["epochs_trained"] > 0)]
+        if rows.empty:
+            return {}
+        rows = select(rows, rows[REPEAT].iloc[0].to_dict())
+        picks = rows.iloc[:0]
+        if self.can_choose:
+            picks = pd.concat([rows[rows["run"].isin(by["run"])] for by in (self.winners, self.contenders)])
+        elif self.axes:
+            picks = spread(pd.concat(spread(part, 1) for _, part in rows.groupby("model", sort=False)), most)
+            picks = picks if len(picks) > 1 else picks.iloc[:0]
+        picks = picks.drop_duplicates("run").head(most)
+        picks = pd.concat([picks, spread(rows.drop(picks.index), most - len(picks))]).sort_values("run")
+        return dict(zip(map(int, picks["run"]), self.labels(picks), strict=True))
+
+    def _scored(self, prefix: str) -> list[str]:
+        columns = [prefix + name for name in wording.METRICS]
+        return [name for name in columns if name in self.rows and self.rows[name].notna().any()]
+
+
+def by_data_set(results: Results) -> list[Scores]:
+    table = results.table
+    table = table.assign(our_reading=table.get("our_reading", False))
+    table = table.astype({"uses_labels": bool, "our_reading": bool, "run": "Int64", "latent": "Int64"})
+    table["our_reading"] |= table["model"].str.contains(OUR_READINGS)
+
+    # Runs that were trained as one differ only in axes that their model ignores.
+    members = (runs for group in results.manifest["groups"] for runs in group["runs"])
+    member = table["run"].map({run: runs[0] for runs in members for run in runs})
+    axes = [name for name in results.axes if name not in ("data", "model", *REPEAT)]
+    for name in axes:
+        ignored = table[name].groupby([table["model"], member]).transform("nunique") > 1
+        if name == "latent":
+            ignored |= table["model"].isin(["majority", "raw"]) & table["run"].isna()
+        table[name] = table[name].mask(ignored).convert_dtypes(convert_floating=False)
+    table = table.drop_duplicates(["data", "model", *REPEAT, *axes])
+    return [Scores(results, str(name), rows) for name, rows in table.groupby("data", sort=False)]
+
+
+def scores_of(
+    results: "Results | Scores", data: str | None = None, where: Mapping[str, Any] | None = None
+) -> Scores:
+    """The named data set's scores, or the first one's, without the runs that contradict `where`."""
+    parts = {part.name: part for part in ([results] if isinstance(results, Scores) else by_data_set(results))}
+    if data is not None and data not in parts:
+        raise unknown("data set", data, parts)
+    part = parts[data or next(iter(parts))]
+    if not where:
+        return part
+    rows = part.rows
+    for name, value in where.items():
+        kept = rows.index.isin(select(rows, {name: value}).index) | rows[name].isna()
+        rows = rows[kept | (rows["run"].isna() & (name == "model"))]
+    return Scores(part.results, part.name, rows)
+
+
+def unseen_rows(fold: Fold) -> tuple[Rows, str]:
+    """The rows to illustrate a run with, and what they are called."""
+    parts = {"held-out": fold.held_out, "validation": fold.validation, "training": fold.train}
+    return next((rows, name) for name, rows in parts.items() if len(rows))
+
+
+def spread(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most `most` rows, evenly spaced from the first to the last; of one, the middle."""
+    if len(rows) <= most:
+        return rows
+    return rows.iloc[
+        [len(rows) // 2] if most == 1 else np.linspace(0, len(rows) - 1, most).round().astype(int)
+    ]

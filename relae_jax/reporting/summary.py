@@ -1,0 +1,78 @@
+"""The summary that `evaluate` prints."""
+
+import textwrap
+
+import pandas as pd
+
+from relae_jax.reporting import findings, tables, wording
+from relae_jax.reporting.scores import Scores, by_data_set, spread
+from relae_jax.results import Results
+
+WIDTH, MOST_ROWS = 100, 12
+
+
+def summary_text(results: Results) -> str:
+    """The study's main table and findings, in lines of at most 100 characters."""
+    parts = by_data_set(results)
+    table, sentences = _one_data_set(parts[0]) if len(parts) == 1 else _several_data_sets(parts)
+    notes = [f"{mark} {meaning}" for mark, meaning in wording.MARKS.items() if mark in "".join(table)]
+    blocks = [
+        _wrapped([findings.overview(results)]),
+        table + notes,
+        _wrapped([*sentences, *findings.troubles(results)]),
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _one_data_set(part: Scores) -> tuple[list[str], list[str]]:
+    if not part.metrics:
+        return [], findings.findings(part)
+    table = tables.every_setting(part)
+    if part.can_choose and part.axes and (~table.numbers["baseline"]).sum() > MOST_ROWS:
+        table = tables.chosen_models(part)
+    return _lines(table.text, table.numbers["baseline"]), findings.findings(part)
+
+
+def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
+    if (metric := tables.shared_metric(parts)) is None:
+        return [], [f"{part.name}: {findings.findings(part)[0]}" for part in parts]
+    rows = pd.concat([part.contenders for part in parts], ignore_index=True)
+    table = tables.across_data_sets(rows, metric)
+    is_baseline = table.numbers.iloc[:, 0].isin(rows.loc[rows["run"].isna(), "method"])
+    lines = [f"Mean {wording.heading(metric)}:", *_lines(table.text, is_baseline, wrap=True)]
+    sentences = []
+    if any(part.axes for part in parts):
+        sentences.append(
+            "Each model's settings were chosen on each fold's validation rows."
+            if all(part.can_choose for part in parts)
+            else "No setting is called the best. To choose, train with --validation 0.1."
+        )
+    if imbalanced := [part.name for part in parts if findings.imbalance(part)]:
+        sentences.append(f"Imbalanced classes in {wording.listed(imbalanced)}: see balanced accuracy too.")
+    if ranked := findings.ranking(rows, metric):
+        sentences.append(findings.ranking_text(ranked, metric))
+    return lines, sentences
+
+
+def _lines(text: pd.DataFrame, is_baseline: pd.Series, wrap: bool = False) -> list[str]:
+    """Aligned columns. Those that do not fit lose their spread, then go in another block or are left out."""
+    shown = pd.concat([spread(text[~is_baseline], MOST_ROWS), text[is_baseline]])
+    cells = [[wording.printable(cell, 36) for cell in (name, *column)] for name, column in shown.items()]
+    if sum(max(map(len, column)) + 2 for column in cells) > WIDTH:
+        cells = [[cell.split(" ± ")[0] for cell in column] for column in cells]
+    first = [cell.ljust(max(map(len, cells[0]))) for cell in cells[0]]
+    blocks = [first]
+    for column in cells[1:]:
+        width = max(map(len, column)) + 2
+        if len(blocks[-1][0]) + width > WIDTH:
+            blocks.append(first)
+        blocks[-1] = [line + cell.rjust(width) for line, cell in zip(blocks[-1], column, strict=True)]
+    lines = [line.rstrip() for block in (blocks if wrap else blocks[:1]) for line in ("", *block)][1:]
+    if len(shown) < len(text) or (len(blocks) > 1 and not wrap):
+        lines.append("(shortened; the results table has every run and score)")
+    return lines
+
+
+def _wrapped(sentences: list[str]) -> list[str]:
+    lines = (wording.printable(sentence, 10 * WIDTH) for sentence in sentences)
+    return [part for line in lines for part in textwrap.wrap(line, WIDTH, break_on_hyphens=False)]

@@ -1,0 +1,154 @@
+"""The tables of a report: as numbers, and as text for people."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from relae_jax.errors import InputError
+from relae_jax.evaluation import statistics
+from relae_jax.reporting import wording
+from relae_jax.reporting.scores import FINISHED, Scores, by_data_set
+from relae_jax.results import Results
+
+REFERENCE = "pca"
+MOST_COMPARED = 24
+_MARKS = {name: (name, "any") for name in ("uses_labels", "our_reading")}
+
+
+class Table(NamedTuple):
+    numbers: pd.DataFrame
+    text: pd.DataFrame
+
+
+def score_table(results: Results) -> pd.DataFrame:
+    """A row for each data set and setting, and each baseline: mean scores, and their spread as NAME_sd."""
+    return pd.concat([every_setting(part).numbers for part in by_data_set(results)], ignore_index=True)
+
+
+def model_table(results: Results) -> pd.DataFrame:
+    """A row for each data set and model, its settings chosen on each fold's validation rows."""
+    parts = by_data_set(results)
+    if any(part.axes and not part.can_choose for part in parts):
+        raise InputError(
+            "choosing settings needs validation scores: train with --validation 0.1, then evaluate"
+        )
+    tables = [chosen_models(part) if part.axes else every_setting(part) for part in parts]
+    return pd.concat([table.numbers for table in tables], ignore_index=True)
+
+
+def every_setting(part: Scores) -> Table:
+    numbers = _means(part, part.rows, ["model", *part.axes])
+    settings = {name: numbers[name].astype(object).map(wording.value_text) for name in part.axes}
+    return Table(numbers, _text(part, numbers, settings))
+
+
+def chosen_models(part: Scores) -> Table:
+    numbers = _means(part, part.contenders, ["model"])
+    picks = part.contenders.groupby("model", sort=False)
+    numbers.insert(2, "chosen", [choices_text(rows, part.axes) for _, rows in picks])
+    return Table(numbers, _text(part, numbers, {"chosen": numbers["chosen"]}))
+
+
+def choices_text(picks: pd.DataFrame, names: list[str]) -> str:
+    """What the folds chose: one value, or the range of numbers or the list of names."""
+    phrases = []
+    for name in names:
+        values = picks[name].dropna()
+        if values.nunique() > 1 and pd.api.types.is_numeric_dtype(values):
+            phrases.append(f"{name} {wording.value_text(values.min())} to {wording.value_text(values.max())}")
+        elif len(values):
+            phrases.append(f"{name} {' or '.join(map(wording.value_text, values.value_counts().index))}")
+    return ", ".join(phrases)
+
+
+def differences(part: Scores) -> Table | None:
+    """Each contender's headline score minus PCA's, where there are few contenders and several pairs."""
+    rows, metric = part.contenders, part.headline
+    references = rows.loc[rows["model"] == REFERENCE, "method"].unique()
+    if metric is None or len(references) != 1 or rows["method"].nunique() > MOST_COMPARED:
+        return None
+    if rows.duplicated(["method", *statistics.REPEAT]).any():  # the splits themselves were swept
+        return None
+    reference = {"method": references[0]}
+    rows = rows[rows["status"].isin(FINISHED) & rows[metric].notna()]
+    found = [
+        {"data": part.name, "method": method, "minus": references[0], "metric": metric}
+        | statistics.paired_difference(rows, metric, {"method": method}, reference)._asdict()
+        for method in rows.loc[~rows["model"].isin([REFERENCE, "majority"]), "method"].unique()
+    ]
+    if not any(row["pairs"] > 1 for row in found):
+        return None
+
+    def signed(value: float) -> str:
+        return wording.number(metric, value, rows[metric].abs().min(), "+")
+
+    marks = method_marks(rows)
+    text = [
+        {
+            "method": row["method"] + marks[row["method"]],
+            f"difference in {wording.heading(metric)}": signed(row["mean"]),
+            "95% interval": " to ".join(filter(None, map(signed, (row["low"], row["high"])))),
+            "p": wording.p_text(row["p_value"]),
+            "pairs": str(row["pairs"]),
+        }
+        for row in found
+    ]
+    return Table(pd.DataFrame(found), pd.DataFrame(text))
+
+
+def method_marks(contenders: pd.DataFrame) -> dict[str, str]:
+    flags = contenders.groupby("method", sort=False).agg(**_MARKS)
+    return {method: wording.marks(row) for method, row in flags.to_dict("index").items()}
+
+
+def shared_metric(parts: list[Scores]) -> str | None:
+    """The headline, if the data sets have the same one; else the reconstruction error, which all have."""
+    headlines = {part.headline for part in parts}
+    if len(headlines) == 1:
+        return headlines.pop()
+    return "mse" if all("mse" in part.metrics for part in parts) else None
+
+
+def across_data_sets(contenders: pd.DataFrame, metric: str) -> Table:
+    """A row for each method, and a column for each data set."""
+    means = contenders.pivot_table(metric, "method", "data", sort=False).rename_axis(columns=None)
+    text = means.map(lambda value: wording.number(metric, value))
+    text.index += text.index.map(method_marks(contenders))
+    return Table(
+        means.reset_index(allow_duplicates=True),
+        text.rename_axis("method").reset_index(allow_duplicates=True),
+    )
+
+
+def _means(part: Scores, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Over seeds and folds. Diverged runs have no score, so they are counted instead."""
+    troubles = {status: rows["status"] == status for status in ("diverged", "dropped", "unfinished")}
+    columns = {"runs": ("status", "size"), **{status: (status, "sum") for status in troubles}}
+    for name in part.metrics:
+        columns |= {name: (name, "mean"), f"{name}_sd": (name, "std")}
+    groups = rows.assign(baseline=rows["run"].isna(), **troubles).groupby(
+        ["data", *keys], sort=False, dropna=False
+    )
+    return groups.agg(**columns, baseline=("baseline", "any"), **_MARKS).reset_index()
+
+
+def _text(part: Scores, numbers: pd.DataFrame, settings: dict[str, pd.Series]) -> pd.DataFrame:
+    rows = numbers.to_dict("records")
+    text = {"model": [row["model"] + wording.marks(row) for row in rows], **settings}
+    for name in part.metrics:
+        like = numbers[name].abs().min() if name.endswith("mse") else 1 if "gram" not in name else None
+        like = None if name.removeprefix("val_") in ("rmse", "wasserstein") else like
+        cells = [
+            [wording.number(name, row[column], like or row[name]) for column in (name, f"{name}_sd")]
+            for row in rows
+        ]
+        text[wording.heading(name)] = [" ± ".join(filter(None, cell)) for cell in cells]
+    notes = [
+        ", ".join(
+            status if row["runs"] == 1 else f"{row[status]} of {row['runs']} {status}"
+            for status in ("diverged", "dropped", "unfinished")
+            if row[status]
+        )
+        for row in rows
+    ]
+    return pd.DataFrame(text | ({"note": notes} if any(notes) else {}))
