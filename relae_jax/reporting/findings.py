@@ -47,10 +47,26 @@ def troubles(results: Results) -> list[str]:
 def findings(part: Scores) -> list[str]:
     if part.headline is None:
         return ["No rows were held out, so there are no scores."]
-    sentences = [_result(part, part.headline), _baselines(part, part.headline), imbalance(part)]
+    sentences = [_result(part, part.headline), _baselines(part, part.headline), _imbalance(part)]
     if part.headline.startswith("val_"):
         sentences.append("No rows were held out: these scores come from validation rows, and flatter a pick.")
     return [sentence for sentence in sentences if sentence]
+
+
+def across(parts: list[Scores], rows: pd.DataFrame, metric: str) -> list[str]:
+    """For several data sets, whose contenders are `rows`."""
+    sentences = []
+    if any(part.axes for part in parts):
+        sentences.append(
+            "Each model's settings were chosen on each fold's validation rows."
+            if all(part.can_choose for part in parts)
+            else "No setting is called the best. To choose, train with --validation 0.1."
+        )
+    if imbalanced := [part.name for part in parts if _imbalance(part)]:
+        sentences.append(f"Imbalanced classes in {wording.listed(imbalanced)}: see balanced accuracy too.")
+    if ranked := ranking(rows, metric):
+        sentences.append(_ranking_text(ranked, metric))
+    return sentences
 
 
 def ranking(contenders: pd.DataFrame, metric: str) -> statistics.Ranking | None:
@@ -66,7 +82,7 @@ def ranking(contenders: pd.DataFrame, metric: str) -> statistics.Ranking | None:
     return statistics.friedman(rows, metric, "method")
 
 
-def ranking_text(ranked: statistics.Ranking, metric: str) -> str:
+def _ranking_text(ranked: statistics.Ranking, metric: str) -> str:
     verdict = "a difference" if ranked.p_value < ranked.level else "no clear difference"
     return (
         f"Friedman's test finds {verdict} in {wording.title(metric)} between {len(ranked.ranks)} methods on"
@@ -129,7 +145,7 @@ def _baselines(part: Scores, metric: str) -> str:
     return f"The baselines' {wording.title(metric)}: {', '.join(phrases)}." if phrases else ""
 
 
-def imbalance(part: Scores) -> str:
+def _imbalance(part: Scores) -> str:
     error = part.headline or ""
     if not error.endswith("error"):
         return ""

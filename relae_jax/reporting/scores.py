@@ -104,8 +104,8 @@ class Scores:
 
         These are the runs that validation rows chose, and others spread evenly over the sweep.
         """
-        if runs is not None:
-            rows = pd.concat([select(self.results.table, {"run": run}) for run in runs])
+        if runs is not None and len(runs):
+            rows = pd.concat([select(self.results.table, {"run": int(run)}) for run in runs])
             return dict(zip(map(int, rows["run"]), self.labels(rows), strict=True))
         rows = self.runs[(self.runs["status"] != "diverged") & (self.runs["epochs_trained"] > 0)]
         if rows.empty:
@@ -120,6 +120,11 @@ class Scores:
         picks = picks.drop_duplicates("run").head(most)
         picks = pd.concat([picks, spread(rows.drop(picks.index), most - len(picks))]).sort_values("run")
         return dict(zip(map(int, picks["run"]), self.labels(picks), strict=True))
+
+    def required_examples(self, most: int, runs: Sequence[int] | None) -> dict[int, str]:
+        if not (names := self.examples(most, runs)):
+            raise InputError("there is no run to show: all have diverged, or are not yet trained")
+        return names
 
     def _scored(self, prefix: str) -> list[str]:
         columns = [prefix + name for name in wording.METRICS]

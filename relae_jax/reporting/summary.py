@@ -40,18 +40,7 @@ def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
     table = tables.across_data_sets(rows, metric)
     is_baseline = table.numbers.iloc[:, 0].isin(rows.loc[rows["run"].isna(), "method"])
     lines = [f"Mean {wording.heading(metric)}:", *_lines(table.text, is_baseline, wrap=True)]
-    sentences = []
-    if any(part.axes for part in parts):
-        sentences.append(
-            "Each model's settings were chosen on each fold's validation rows."
-            if all(part.can_choose for part in parts)
-            else "No setting is called the best. To choose, train with --validation 0.1."
-        )
-    if imbalanced := [part.name for part in parts if findings.imbalance(part)]:
-        sentences.append(f"Imbalanced classes in {wording.listed(imbalanced)}: see balanced accuracy too.")
-    if ranked := findings.ranking(rows, metric):
-        sentences.append(findings.ranking_text(ranked, metric))
-    return lines, sentences
+    return lines, findings.across(parts, rows, metric)
 
 
 def _lines(text: pd.DataFrame, is_baseline: pd.Series, wrap: bool = False) -> list[str]:

@@ -120,6 +120,21 @@ def across_data_sets(contenders: pd.DataFrame, metric: str) -> Table:
     )
 
 
+def ranks(ranking: statistics.Ranking, contenders: pd.DataFrame, metric: str) -> Table:
+    """Each method's mean rank, and both tests of it against PCA (or the last, where PCA is not one method)."""
+    methods, rows = ranking.ranks.index, contenders[contenders["status"].isin(FINISHED)]
+    reference = REFERENCE if REFERENCE in methods else methods[-1]
+    pairs = [statistics.wilcoxon(rows, metric, {"method": name}, {"method": reference}) for name in methods]
+    tests = {"Wilcoxon": [pair.p_value for pair in pairs], "Nemenyi": statistics.nemenyi(ranking)[reference]}
+    numbers = pd.DataFrame({"method": methods, "mean_rank": ranking.ranks.to_numpy(), "against": reference})
+    text = pd.DataFrame({"method": methods + methods.map(method_marks(rows))})
+    text["mean rank"] = numbers["mean_rank"].map("{:.2f}".format)
+    for test, values in tests.items():
+        p_values = numbers[f"{test.lower()}_p"] = pd.Series(list(values)).mask(methods == reference)
+        text[f"{test} p against {reference}"] = p_values.map(wording.p_text)
+    return Table(numbers, text)
+
+
 def _means(part: Scores, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Over seeds and folds. Diverged runs have no score, so they are counted instead."""
     troubles = {status: rows["status"] == status for status in ("diverged", "dropped", "unfinished")}
@@ -136,12 +151,8 @@ def _text(part: Scores, numbers: pd.DataFrame, settings: dict[str, pd.Series]) -
     rows = numbers.to_dict("records")
     text = {"model": [row["model"] + wording.marks(row) for row in rows], **settings}
     for name in part.metrics:
-        like = numbers[name].abs().min() if name.endswith("mse") else 1 if "gram" not in name else None
-        like = None if name.removeprefix("val_") in ("rmse", "wasserstein") else like
-        cells = [
-            [wording.number(name, row[column], like or row[name]) for column in (name, f"{name}_sd")]
-            for row in rows
-        ]
+        like = numbers[name].abs().median()
+        cells = [[wording.number(name, row[column], like) for column in (name, f"{name}_sd")] for row in rows]
         text[wording.heading(name)] = [" ± ".join(filter(None, cell)) for cell in cells]
     notes = [
         ", ".join(

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from relae_jax.evaluation.metric_names import HIGHER_IS_BETTER
+
 
 class Metric(NamedTuple):
     title: str
@@ -39,6 +41,10 @@ def about(column: str) -> Metric:
     return METRICS[column.removeprefix("val_")]
 
 
+def higher_is_better(column: str) -> bool:
+    return column.removeprefix("val_") in HIGHER_IS_BETTER
+
+
 def title(column: str) -> str:
     return ("validation " if column.startswith("val_") else "") + about(column).title
 
@@ -53,10 +59,11 @@ def number(column: str, value: float, like: float | None = None, sign: str = "")
         return ""
     if about(column).percent:
         return f"{100 * value:{sign}.2f}"
-    size = abs(value if like is None else like) or 1
-    if not 1e-5 <= size < 1e6:
+    size = abs(value if like is None or not math.isfinite(like) else like) or 1
+    if size < 1e-5 or abs(value) >= 1e6:
         return f"{value:{sign}.2e}"
-    return f"{value:{sign}.{max(0, 2 - math.floor(math.log10(min(size, 0.999) if size <= 1 else size)))}f}"
+    bounded = column.removeprefix("val_") in HIGHER_IS_BETTER  # these lie within 1 of zero
+    return f"{value:{sign}.{3 if bounded else max(0, 2 - math.floor(math.log10(size)))}f}"
 
 
 def score(column: str, value: float) -> str:
@@ -69,6 +76,10 @@ def p_text(p_value: float) -> str:
 
 def value_text(value: Any) -> str:
     return "" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def setting_text(value: Any) -> str:
+    return ("x".join(map(str, value)) or "none") if isinstance(value, list) else value_text(value)
 
 
 def settings_text(row: Mapping[str, Any], names: Iterable[str]) -> str:

@@ -1,0 +1,46 @@
+"""Learning curves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from relae_jax.errors import unknown
+from relae_jax.reporting import canvas
+from relae_jax.reporting.scores import Scores, scores_of
+from relae_jax.results import Results
+
+RUNS = 6
+
+
+def plot_learning_curves(
+    results: Results | Scores,
+    term: str = "loss",
+    runs: Sequence[int] | None = None,
+    *,
+    data: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One unweighted term on the training rows, epoch by epoch; "loss" is the weighted total.
+
+    `runs` are run numbers. By default they are six from one fold, spread over the sweep.
+    """
+    part = scores_of(results, data)
+    names, curves = part.required_examples(RUNS, runs), part.results.curves
+    curves = curves[curves["run"].isin(names)]
+    if not (curves["term"] == term).any():
+        raise unknown("term", term, curves["term"].unique())
+    curves = curves[(curves["term"] == term) & np.isfinite(curves["value"])]
+    ax = canvas.prepare(ax)
+    for number, (run, name) in enumerate(names.items()):  # a run keeps its colour from term to term
+        if len(curve := curves[curves["run"] == run]):
+            style = canvas.line_style(number) | {"marker": "o" if len(curve) < 4 else ""}
+            ax.plot(curve["epoch"], curve["value"], label=canvas.plain(name), linewidth=1.3, **style)
+    if canvas.spans_decades(curves["value"], 8):
+        canvas.use_log(ax, "y")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    ax.set(xlabel="epoch", ylabel="weighted loss" if term == "loss" else canvas.plain(term))
+    ax.grid(axis="y", alpha=0.25)
+    canvas.legend(ax)
+    return ax
