@@ -1,6 +1,7 @@
 """What a denoising model does to its inputs. A strength of 0 leaves them as they are."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,8 @@ from jax import Array
 GEOMETRIC = ("warp", "shift", "crop", "flip")
 FOR_IMAGES = (*GEOMETRIC, "colour")
 CORRUPTIONS = (*FOR_IMAGES, "swap", "mask", "noise")
+POOL_MARGIN = 8192
+"""The number of places at which a row's window of random draws can start."""
 
 
 def corrupt(
@@ -27,13 +30,32 @@ def corrupt(
     x = images.reshape(x.shape)
     if "swap" in strengths:
         choose, donate = jax.random.split(keys["swap"])
-        donors = jnp.take_along_axis(x, jax.random.randint(donate, x.shape, 0, len(x)), axis=0)
-        x = jnp.where(jax.random.uniform(choose, x.shape) < strengths["swap"], donors, x)
+        others = cell_draws(partial(jax.random.randint, minval=1, maxval=max(2, len(x))), donate, x.shape)
+        rows = jnp.arange(len(x))[:, None] + others
+        rows = jnp.where(rows < len(x), rows, rows - len(x))
+        donors = jnp.take_along_axis(x, rows, axis=0, mode="promise_in_bounds")
+        x = jnp.where(cell_draws(jax.random.uniform, choose, x.shape) < strengths["swap"], donors, x)
     if "mask" in strengths:
-        x = jnp.where(jax.random.uniform(keys["mask"], x.shape) < strengths["mask"], 0, x)
+        x = jnp.where(cell_draws(jax.random.uniform, keys["mask"], x.shape) < strengths["mask"], 0, x)
     if "noise" in strengths:
-        x += strengths["noise"] * std * jax.random.normal(keys["noise"], x.shape)
+        x += strengths["noise"] * std * cell_draws(jax.random.normal, keys["noise"], x.shape)
     return x
+
+
+def cell_draws(
+    sample: Callable[[Array, tuple[int, ...]], Array], key: Array, shape: tuple[int, ...]
+) -> Array:
+    """Random values (n, features), of which each row is a window at a random place in one fresh pool.
+
+    A row's cells are independent, as with a draw for every cell, which would cost more than the step itself.
+    """
+    n, features = shape
+    if n * features <= features + POOL_MARGIN:
+        return sample(key, shape)
+    fill, place = jax.random.split(key)
+    pool = sample(fill, (features + POOL_MARGIN,))
+    starts = jax.random.randint(place, (n,), 0, POOL_MARGIN)
+    return jax.vmap(lambda start: jax.lax.dynamic_slice(pool, (start,), (features,)))(starts)
 
 
 def move(

@@ -52,7 +52,7 @@ class Model:
     Attributes:
         corruptions: Those applied to the encoder's input, each by its strength setting.
         variational: The code is drawn from a Gaussian.
-        paired: A batch is n rows followed by a neighbour of each.
+        paired: Each row comes with a partner, one of its neighbours, which is encoded but not decoded.
         neighbourhoods: Each row comes with all of its neighbours.
     """
 
@@ -112,30 +112,31 @@ class ForwardPass:
     @cached_property
     def x(self) -> Array:
         """The clean batch (n, features)."""
-        if not self.objective.model.paired:
-            return self.rows[:, 0]
-        apart = jax.random.uniform(self._pair_key, (len(self.rows), 1)) < self.values["neighbour_share"]
-        return jnp.concatenate([self.rows[:, 0], jnp.where(apart, self.rows[:, 1], self.rows[:, 0])])
+        return self.rows[:, 0]
 
     @cached_property
     def inputs(self) -> Array:
-        """What the encoder sees: `x`, corrupted if the model denoises."""
-        strengths = {name: self.values[name] for name in self.objective.model.corruptions}
+        """What the encoder sees: `x`, then any partners, corrupted if the model denoises."""
+        model, rows = self.objective.model, self.x
+        if model.paired:
+            apart = jax.random.uniform(self._pair_key, (len(rows), 1)) < self.values["neighbour_share"]
+            rows = jnp.concatenate([rows, jnp.where(apart, self.rows[:, 1], rows)])
+        strengths = {name: self.values[name] for name in model.corruptions}
         shape = self.network.architecture.shape
-        return corrupt(self._corruption_key, self.x, shape, strengths, self.values["std"])
+        return corrupt(self._corruption_key, rows, shape, strengths, self.values["std"])
 
     @cached_property
     def posterior(self) -> tuple[Array, Array | None]:
-        """The code's mean (n, latent), and its log variance if the model is variational."""
+        """The code's mean for each of `inputs`, and its log variance if the model is variational."""
         return self.network.posterior(self.params, self.inputs)
 
     @cached_property
     def code(self) -> Array:
         """What the decoder sees (n, latent)."""
         mean, log_variance = self.posterior
-        if log_variance is None:
-            return mean
-        return mean + jnp.exp(log_variance / 2) * jax.random.normal(self._code_key, mean.shape)
+        if log_variance is not None:
+            mean += jnp.exp(log_variance / 2) * jax.random.normal(self._code_key, mean.shape)
+        return mean[: len(self.x)]
 
     @cached_property
     def logits(self) -> Array:

@@ -173,8 +173,7 @@ class _Planner:
                 self.notes["the inputs vary too little about their mean for bfloat16: using float32"] = None
             objective = Objective(model, Network.named(a), spec)
             width = (*a.hidden, a.latent)[0] if objective.network.is_dense else None
-            rows = batch * (2 if model.paired else 1)
-            chosen = choose_implementation(spec.implementation, objective.form, rows, width)
+            chosen = choose_implementation(spec.implementation, objective.form, batch, width)
             self.objectives[model, spec, fold] = replace(objective, spec=replace(spec, implementation=chosen))
         return self.objectives[model, spec, fold]
 

@@ -1,17 +1,24 @@
 """A convolutional encoder and decoder for images of any size.
 
-A convolution is written as patches times a matrix: under `vmap` that is a batched product, where
-`lax.conv` would become a grouped convolution.
+Each hidden width is a 3 × 3 convolution. A new width halves the image; a repeated one keeps its size and
+adds to its input, so `hidden=(32, 64, 64, 128)` is three halvings and one residual layer.
+
+A convolution is written as patches times a matrix. Under `vmap` that is a batched product, where
+`lax.conv` would become a grouped convolution, and within a scan on a CPU it is many times as fast.
 """
 
 import math
+from functools import partial
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from relae_jax.kernels.products import dense
 from relae_jax.networks.architecture import ACTIVATIONS, INITIALIZERS, Architecture
+
+Shape = tuple[int, ...]
 
 
 class Linear(nn.Module):
@@ -28,54 +35,55 @@ class Linear(nn.Module):
         return (product + bias).reshape(*x.shape[:-1], self.outputs)
 
 
-def windows(x: Array) -> Array:
-    """(n, h, w, c) to (n, h − 1, w − 1, 4c): each 2 × 2 window."""
-    return jnp.concatenate([x[:, :-1, :-1], x[:, :-1, 1:], x[:, 1:, :-1], x[:, 1:, 1:]], axis=-1)
+def patches(x: Array, stride: int) -> Array:
+    """(n, h, w, c) to (n, ⌈h/stride⌉, ⌈w/stride⌉, 9c): the 3 × 3 patches, with zeros past the border."""
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    for axis in (2, 1):
+        taps = [jax.lax.slice_in_dim(padded, tap, tap + x.shape[axis], stride, axis) for tap in range(3)]
+        padded = jnp.concatenate(taps, axis=-1)
+    return padded
 
 
-def halving_patches(x: Array) -> Array:
-    """(n, h, w, c) to (n, ⌈h/2⌉, ⌈w/2⌉, 16c): the 4 × 4 patches at stride 2."""
-    n, height, width, channels = x.shape
-    x = jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0)))
-    rows, columns = x.shape[1] // 2, x.shape[2] // 2
-    cells = x.reshape(n, rows, 2, columns, 2, channels).swapaxes(2, 3)
-    return windows(cells.reshape(n, rows, columns, 4 * channels))
+def overlay(tiles: Array, shape: Shape) -> Array:
+    """The transpose of `patches` at stride 2: add up overlapping tiles into images (n, *shape)."""
+    images = jax.ShapeDtypeStruct((len(tiles), *shape), tiles.dtype)
+    return jax.linear_transpose(partial(patches, stride=2), images)(tiles)[0]
 
 
-def unfold(cells: Array, height: int, width: int) -> Array:
-    """(n, h, w, 4c) to (n, height, width, c): each cell becomes 2 × 2 pixels, less a border of one."""
-    n, rows, columns, _ = cells.shape
-    pixels = cells.reshape(n, rows, columns, 2, 2, -1).swapaxes(2, 3).reshape(n, 2 * rows, 2 * columns, -1)
-    return pixels[:, 1 : height + 1, 1 : width + 1]
+def level_shapes(a: Architecture) -> list[Shape]:
+    """(height, width, channels) of the input and after each hidden layer."""
+    shapes = [a.shape]
+    for layer, channels in enumerate(a.hidden):
+        stride = 1 if layer and channels == a.hidden[layer - 1] else 2
+        shapes.append((*(math.ceil(side / stride) for side in shapes[-1][:2]), channels))
+    return shapes
 
 
 class ConvEncoder(nn.Module):
-    """A 4 × 4 convolution at stride 2 for each hidden width, then a dense layer to the code."""
+    """The convolutions, then a dense layer to the code."""
 
     architecture: Architecture
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        a = self.architecture
-        for channels in a.hidden:
-            x = ACTIVATIONS[a.activation](Linear(a, channels)(halving_patches(x)))
+        a, activate = self.architecture, ACTIVATIONS[self.architecture.activation]
+        for shape in level_shapes(a)[1:]:
+            layer = Linear(a, shape[2])
+            x = activate(x + layer(patches(x, 1)) if shape == x.shape[1:] else layer(patches(x, 2)))
         return Linear(a, a.encoder_outputs)(x.reshape(len(x), -1))
 
 
 class ConvDecoder(nn.Module):
-    """The encoder's mirror: a dense layer, then transposed 4 × 4 convolutions at stride 2."""
+    """A dense layer, then a transposed convolution for each of the encoder's halvings."""
 
     architecture: Architecture
 
     @nn.compact
     def __call__(self, code: Array) -> Array:
-        a = self.architecture
-        *levels, top = [
-            (math.ceil(a.shape[0] / 2**i), math.ceil(a.shape[1] / 2**i), channels)
-            for i, channels in enumerate((a.shape[2], *a.hidden))
-        ]
+        a, activate = self.architecture, ACTIVATIONS[self.architecture.activation]
+        *levels, top = level_shapes(a)
         x = Linear(a, math.prod(top))(code).reshape(len(code), *top)
-        for height, width, channels in reversed(levels):
-            padded = jnp.pad(ACTIVATIONS[a.activation](x), ((0, 0), (1, 1), (1, 1), (0, 0)))
-            x = unfold(Linear(a, 4 * channels)(windows(padded)), height, width)
+        for shape in reversed(levels):
+            if shape != x.shape[1:]:
+                x = overlay(Linear(a, 9 * shape[2])(activate(x)), shape)
         return x
