@@ -84,6 +84,14 @@ class Networks:
         errors = _squared_errors(self.stack, pad_rows(x, size), pad_rows(codes, size, axis=1))
         return np.asarray(errors)[:, : len(x)]
 
+    def block_values(self, features: int) -> int:
+        """About how many activations one run holds for a block of rows."""
+        network = self.stack.network
+        widest = max(network.architecture.hidden, default=0)
+        # A convolution keeps channels for each pixel, and has more of them only where pixels are fewer.
+        per_row = features + widest if network.is_dense else features * max(8, widest // 8)
+        return 2 * per_row * self.block_rows(features)
+
     def _padded(self, x: np.ndarray) -> int:
         return min(self.block_rows(x.shape[1]), max(128, 1 << (len(x) - 1).bit_length()))
 

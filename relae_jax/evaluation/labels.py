@@ -20,9 +20,10 @@ class Labels:
         outputs = len(np.unique(y)) if self.is_classes else 1
         self.positions = known[sample(len(known), max(2, FIT_VALUES // max(latent, 4 * outputs)))]
         y = y[self.positions]
-        self.classes, self.train = (
-            np.unique(y, return_inverse=True) if self.is_classes else (y[:0], _as_columns(y))
-        )
+        if self.is_classes:
+            self.classes, self.train = np.unique(y, return_inverse=True)
+        else:
+            self.classes, self.train = np.empty(0), _as_columns(y)
 
     def of(self, rows: Rows) -> np.ndarray:
         """Targets (n, outputs), or class numbers (n,): positions in `classes_with(rows)`."""

@@ -1,12 +1,13 @@
 """The solver of the softmax probe: L-BFGS, preconditioned by a Kronecker estimate of the curvature.
 
-For weights W (classes, features) and columns xᵢ of x (features, rows), it minimizes
+For weights W (classes, features) and rows xᵢ of x (rows, features), it minimizes
 
     Σᵢ −log softmax(W xᵢ)[yᵢ] + ½ Σ penalty · W².
 
-Rows lie along the last axis, where the softmax vectorizes. Padding rows have an all-zero target.
+Logits are (classes, rows), so that the softmax vectorizes over rows. Padding rows have an all-zero target.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -41,17 +42,29 @@ class Search(NamedTuple):
     """How many steps in a row gained next to nothing."""
 
 
+def _scatter(x: jax.Array, weights: jax.Array) -> jax.Array:
+    """Σᵢ weightᵢ xᵢxᵢᵀ, in blocks so that x is not copied."""
+
+    def add(total: jax.Array, block: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        rows, weights = block
+        return total + (rows.T * weights) @ rows, None
+
+    count, features = math.gcd(len(x), 16), x.shape[1]
+    blocks = x.reshape(count, -1, features), weights.reshape(count, -1)
+    return jax.lax.scan(add, jnp.zeros((features, features), x.dtype), blocks)[0]
+
+
 def _preconditioner(x: jax.Array, probabilities: jax.Array) -> Callable[[jax.Array], jax.Array]:
     """Multiplication by (A ⊗ B + 2I)⁻¹, where A ⊗ B approximates Σᵢ (diag pᵢ − pᵢpᵢᵀ) ⊗ xᵢxᵢᵀ."""
-    features, rows = x.shape
+    rows, features = x.shape
     if features > min(WIDEST_PRECONDITIONED, 2 * rows):  # the decomposition would cost more than it saves
         return lambda gradient: gradient / rows
     doubt = (probabilities * (1 - probabilities)).sum(axis=0)
     between = jnp.diag(probabilities.sum(axis=1)) - dot(probabilities, probabilities.T)
     # The floor, and counting the penalty twice, damp rare features, whose curvature changes abruptly.
-    weighted = x * jnp.sqrt(doubt + 0.1 * doubt.mean())
+    scatter = _scatter(x, doubt + 0.1 * doubt.mean())
     a, left = jnp.linalg.eigh(between / (doubt.sum() + 1e-12))
-    b, right = jnp.linalg.eigh(weighted @ weighted.T)
+    b, right = jnp.linalg.eigh(scatter)
     scale = 1 / (jnp.outer(jnp.maximum(a, 0), jnp.maximum(b, 0)) + 2)
     return lambda gradient: dot(dot(left, dot(dot(left.T, gradient), right) * scale), right.T)
 
@@ -77,13 +90,13 @@ def _direction(search: Search, precondition: Callable[[jax.Array], jax.Array]) -
     return -jax.lax.scan(forward, scale * precondition(q), (*history, shares), reverse=True)[0]
 
 
-def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The best weights and the steps taken, for one-hot `targets` (classes, rows), `penalty` (features,).
+def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> jax.Array:
+    """The best weights, for one-hot `targets` (classes, rows), `penalty` (features,).
 
     The last feature must be the constant 1. Input that is not finite gives NaN weights at once.
     """
     real = targets.sum(axis=0)
-    by_row = x.T
+    features = x.shape[1]
 
     def point_at(weights: jax.Array, logits: jax.Array) -> Point:
         shifted = logits - logits.max(axis=0)
@@ -94,12 +107,13 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
         return Point(weights, logits, exponentials * (real / total), value)
 
     def gradient_at(point: Point) -> jax.Array:
-        return dot(point.probabilities - targets, by_row) + penalty * point.weights
+        return dot(point.probabilities - targets, x) + penalty * point.weights
 
     def step(search: Search, precondition: Callable[[jax.Array], jax.Array]) -> Search:
         here, direction = search.point, _direction(search, precondition)
         slope = (search.gradient * direction).sum()
-        change = dot(direction, x)  # logits are linear in the weights: trying a length needs no product
+        # Logits are linear in the weights, so trying another length needs no product.
+        change = jnp.einsum("cf,rf->cr", direction, x, precision="highest")
 
         def too_long(trial: tuple[jax.Array, Point]) -> jax.Array:
             length, point = trial
@@ -125,7 +139,7 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
     def renew_curvature(search: Search) -> Search:
         precondition = _preconditioner(x, search.point.probabilities)
         # Curvature changes most at first, and estimating it costs about a step for every 30 features.
-        until = 2 * search.steps + 6 + len(x) // 64
+        until = 2 * search.steps + 6 + features // 64
         return jax.lax.while_loop(
             lambda search: (search.idle < 2) & (search.steps < until),
             partial(step, precondition=precondition),
@@ -133,7 +147,7 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
         )
 
     log_counts = jnp.log(targets.sum(axis=1))
-    weights = jnp.zeros((len(targets), len(x)), x.dtype).at[:, -1].set(log_counts - log_counts.mean())
+    weights = jnp.zeros((len(targets), features), x.dtype).at[:, -1].set(log_counts - log_counts.mean())
     start = point_at(weights, jnp.broadcast_to(weights[:, -1:], targets.shape))
     no_history = jnp.zeros((HISTORY, *weights.shape), x.dtype)
     gradient = gradient_at(start)
@@ -143,4 +157,4 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> tuple[jax.
         renew_curvature,
         Search(start, gradient, no_history, no_history, jnp.int32(0), 2 * broken.astype(jnp.int32)),
     )
-    return jnp.where(broken, jnp.nan, search.point.weights), search.steps
+    return jnp.where(broken, jnp.nan, search.point.weights)

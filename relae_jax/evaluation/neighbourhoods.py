@@ -44,7 +44,7 @@ def continuity(x: np.ndarray, codes: np.ndarray, k: int = 10) -> float:
 
 
 def rank_agreement(x: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:
-    """The formula of `trustworthiness`, given x's `own` neighbours (n, k) and those from the `other` space."""
+    """`trustworthiness`, given x's `own` neighbours (n, k) and those from the `other` space."""
     n, k = own.shape
     size = bucket(n)
     step = min(size, max(1, RANKED_PAIRS // size))

@@ -52,46 +52,52 @@ def runs_together() -> bool:
 
 def _fit_runs(solve: Callable, codes: np.ndarray, targets: np.ndarray) -> Probe:
     size = bucket(codes.shape[1])
-    shared = jax.device_put((np.arange(size) < codes.shape[1], pad_rows(targets, size, axis=1)))
+    shared = jax.device_put(pad_rows(targets, size, axis=1))
     if runs_together():
-        return Probe(*jax.device_get(_compiled(solve, True)(pad_rows(codes, size, axis=1), *shared)))
-    fits = [jax.device_get(_compiled(solve, False)(pad_rows(run, size), *shared)) for run in codes]
+        return Probe(*jax.device_get(_compiled(solve, True)(_design(codes, size), shared)))
+    fits = [jax.device_get(_compiled(solve, False)(_design(run, size), shared)) for run in codes]
     return Probe(*map(np.stack, zip(*fits, strict=True)))
+
+
+def _design(codes: np.ndarray, size: int) -> jax.Array:
+    """Codes (..., n, latent) with a last column of ones, and zero rows up to `size`."""
+    *runs, n, latent = codes.shape
+    design = np.zeros((*runs, size, latent + 1), np.float32)
+    design[..., :n, :-1], design[..., :n, -1] = codes, 1
+    return jax.device_put(design)
 
 
 @cache
 def _compiled(solve: Callable, batched: bool) -> Callable:
-    def fit(codes: jax.Array, real: jax.Array, targets: jax.Array) -> tuple[jax.Array, ...]:
-        x, mean, scale = _standardize(codes, real[:, None])
-        weights, bias = solve(x, real, targets)
-        return mean, weights * scale[:, None], bias
+    def fit(design: jax.Array, targets: jax.Array) -> tuple[jax.Array, ...]:
+        x, mean, scale = _standardize(design)
+        weights = solve(x, targets).T
+        return mean[:-1], (weights * scale[:, None])[:-1], weights[-1]
 
-    return jax.jit(jax.vmap(fit, in_axes=(0, None, None)) if batched else fit)
+    return jax.jit(jax.vmap(fit, in_axes=(0, None)) if batched else fit)
 
 
-def _standardize(codes: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Standardized codes, their mean and the factor used. Padding rows and constant units become 0."""
-    shifted = jnp.where(real, codes - codes[0], 0)  # exactly 0 for a constant unit, whatever the rounding
+def _standardize(design: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The standardized design, its mean and the factor used. Constant units become 0; the ones stay."""
+    real = design[:, -1:]
+    shifted = real * (design - design[0])  # exactly 0 for a constant unit, whatever the rounding
     offset = shifted.sum(axis=0) / real.sum()
-    centred = jnp.where(real, shifted - offset, 0)
+    centred = real * (shifted - offset)
     variance = (centred**2).sum(axis=0) / real.sum()
     scale = jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)
-    return centred * scale, codes[0] + offset, scale
+    is_unit = jnp.arange(design.shape[1]) < design.shape[1] - 1
+    return jnp.where(is_unit, centred * scale, real), design[0] + offset, scale
 
 
-def _softmax(x: jax.Array, real: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _softmax(x: jax.Array, targets: jax.Array) -> jax.Array:
     # scikit-learn gives two classes one vector w. Ours are ±w/2, which need twice the penalty to match.
     strength = 2 if len(targets) == 2 else 1
-    penalty = jnp.full(x.shape[1] + 1, strength, x.dtype).at[-1].set(0)
-    weights, _ = minimize(jnp.concatenate([x.T, real[None].astype(x.dtype)]), targets, penalty)
-    return weights[:, :-1].T, weights[:, -1]
+    return minimize(x, targets, jnp.full(x.shape[1], strength, x.dtype).at[-1].set(0))
 
 
-def _ridge(x: jax.Array, real: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """(XᵀX + I)⁻¹ Xᵀy for centred y, solved on the smaller side of X."""
+def _ridge(x: jax.Array, targets: jax.Array) -> jax.Array:
+    """Yᵀ X (XᵀX + I)⁻¹, solved on the smaller side of X. Both are centred, so the ones get no weight."""
     rows, features = x.shape
     if features <= rows:
-        weights = jnp.linalg.solve(dot(x.T, x) + jnp.eye(features, dtype=x.dtype), dot(targets, x).T)
-    else:
-        weights = dot(x.T, jnp.linalg.solve(dot(x, x.T) + jnp.eye(rows, dtype=x.dtype), targets.T))
-    return weights, jnp.zeros(len(targets), x.dtype)
+        return jnp.linalg.solve(dot(x.T, x) + jnp.eye(features, dtype=x.dtype), dot(targets, x).T).T
+    return dot(jnp.linalg.solve(dot(x, x.T) + jnp.eye(rows, dtype=x.dtype), targets.T).T, x)

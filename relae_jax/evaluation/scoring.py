@@ -102,12 +102,11 @@ def probe_scores(stack: "Stack | Embedding", fold: Fold) -> ProbeScores:
 
 
 def _chunks(stack: "Stack | Embedding", fold: Fold, labels: Labels | None, scored: int) -> Iterator[Coder]:
-    """The runs in near-equal groups whose codes, logits and block of reconstructions fit in memory."""
+    """The runs in near-equal groups whose codes, logits and block of activations fit in memory."""
     if isinstance(stack, Embedding):
         yield stack
         return
-    width = fold.preprocessor.width
-    values = Networks(stack).block_rows(width) * 2 * width + min(scored, GEOMETRY_ROWS) * stack.latent
+    values = Networks(stack).block_values(fold.preprocessor.width) + min(scored, GEOMETRY_ROWS) * stack.latent
     if labels:
         values += len(labels.positions) * stack.latent + scored * len(labels.classes)
     count = -(-len(stack) // max(1, CHUNK_VALUES // values))

@@ -1,6 +1,7 @@
 """Score every run of a study, and the baselines on the same folds."""
 
 from collections.abc import Iterable
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,11 +12,13 @@ from relae_jax.data.folds import Fold
 from relae_jax.evaluation import metric_names as names
 from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
 from relae_jax.evaluation.scoring import score_stack
+from relae_jax.settings import Split
 
 if TYPE_CHECKING:
     from relae_jax.results import Results
 
-FOLD_COLUMNS = ["data", "seed", "fold"]
+FOLD_COLUMNS = ["data", "seed", "fold", *(field.name for field in fields(Split) if field.name != "seed")]
+"""The settings that tell folds apart. A baseline's row repeats them."""
 MARKS = ["uses_labels", "our_reading"]
 
 
@@ -43,8 +46,8 @@ def evaluate_results(
                 check_baseline(name, fold)
 
     columns: dict[str, np.ndarray] = {}
-    folds: dict[tuple, tuple[Fold, set[int]]] = {}
-    keys = list(table[FOLD_COLUMNS].itertuples(index=False, name=None))
+    folds: dict[Fold, tuple[dict, set[int]]] = {}  # each one's settings, and its runs' code sizes
+    settings = table.filter(FOLD_COLUMNS)
     with tqdm(total=len(table), desc="scoring runs", unit="run", disable=not progress, leave=False) as bar:
         for fold, stack, runs in results.stacks():
             rows, members = (
@@ -53,8 +56,7 @@ def evaluate_results(
             )
             for name, values in score_stack(stack, fold, metrics).items():
                 columns.setdefault(name, np.full(len(table), np.nan))[rows] = values[members]
-            for row in rows:
-                folds.setdefault(keys[row], (fold, set()))[1].add(stack.latent)
+            folds.setdefault(fold, (settings.iloc[rows[0]].dropna().to_dict(), set()))[1].add(stack.latent)
             bar.update(len(rows))
     diverged = (table["status"] == "diverged").to_numpy()
     table = table.assign(**{name: np.where(diverged, np.nan, values) for name, values in columns.items()})
@@ -62,16 +64,16 @@ def evaluate_results(
 
 
 def _baseline_rows(
-    folds: dict[tuple, tuple[Fold, set[int]]],
+    folds: dict[Fold, tuple[dict, set[int]]],
     baselines: tuple[str, ...],
     metrics: tuple[str, ...],
     progress: bool,
 ) -> pd.DataFrame:
     rows = []
-    jobs = [(name, key) for name in baselines for key in folds if BASELINES[name].suits(folds[key][0])]
-    for name, key in tqdm(jobs, desc="scoring baselines", unit="fit", disable=not progress, leave=False):
-        baseline, (fold, latents) = BASELINES[name], folds[key]
-        about = dict(zip(FOLD_COLUMNS, key, strict=True)) | {mark: getattr(baseline, mark) for mark in MARKS}
+    jobs = [(name, fold) for name in baselines for fold in folds if BASELINES[name].suits(fold)]
+    for name, fold in tqdm(jobs, desc="scoring baselines", unit="fit", disable=not progress, leave=False):
+        baseline, (settings, latents) = BASELINES[name], folds[fold]
+        about = settings | {mark: getattr(baseline, mark) for mark in MARKS}
         scores = None
         for latent in sorted(latents):
             if scores is None or baseline.follows_latent:

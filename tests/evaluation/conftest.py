@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from relae_jax.data.folds import make_folds
 @jax.tree_util.register_pytree_node_class
 class LinearStack:
     """Tied linear autoencoders with axes (R, features, latent), whose scores are easy to work out."""
+
+    network = SimpleNamespace(is_dense=True, architecture=SimpleNamespace(hidden=()))
 
     def __init__(self, axes):
         self.axes = axes

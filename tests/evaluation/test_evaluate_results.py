@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from relae_jax import Dataset, Study, train
 from relae_jax.errors import InputError
 from relae_jax.evaluation.scoring import score_stack
 from relae_jax.evaluation.study import evaluate_results
@@ -38,6 +39,22 @@ def test_runs_and_baselines(results, linear_stack, digits_fold):
     again = evaluate_results(results, progress=False)
     assert len(again) == 7 and "margin" not in again
     pd.testing.assert_series_equal(again["error"], table["error"][:7])
+
+
+def test_a_trained_study_gets_baselines_for_each_scaling_and_code_size(digits):
+    sweep = {"scaling": ["minmax", "none"], "latent": [4, 8]}
+    study = Study(
+        data=Dataset(*digits, "classification"),
+        model="bae",
+        hidden=(),
+        epochs=1,
+        validation=0.25,
+        sweep=sweep,
+    )
+    table = evaluate_results(train(study, progress=False), progress=False)
+    assert table.loc[:3, "mse":].notna().all(axis=None)
+    pca = table[table["model"] == "pca"].set_index(["scaling", "latent"])["mse"]
+    assert len(pca) == 4 and pca["minmax", 8] < pca["minmax", 4] < pca["none", 8] < pca["none", 4]
 
 
 @pytest.mark.parametrize("request_", [{"metrics": ["eror"]}, {"baselines": ["isomapp"]}])
