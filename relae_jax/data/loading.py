@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import pandas as pd
 
 from relae_jax.data.arrays import Arrays, array_table, checked
 from relae_jax.data.dataset import Dataset
-from relae_jax.data.matching import Columns, Shape, find_if_there, header_names, locate, match_arrays
+from relae_jax.data.matching import Columns, Shape, header_names, match_content
 from relae_jax.data.options import DataOptions
 from relae_jax.data.sources import read_source
-from relae_jax.data.tables import roles
-from relae_jax.data.tables.columns import code_inputs, read_ids
+from relae_jax.data.tables.columns import read_ids
 from relae_jax.data.tables.formats import Content, read_content
 from relae_jax.data.tables.labels import Picked, label_columns, read_labels
+from relae_jax.data.tables.layout import Known
 from relae_jax.data.tables.meaning import Picker, interpret, labelled
 from relae_jax.data.tables.table import Table, counted, listed, match_names
 from relae_jax.errors import InputError, unknown
@@ -32,11 +33,16 @@ def load_data(source: Any, label: str | int | None = None, labels: Any = None, *
     """
     given = {"labels": labels, **{name: options.pop(name, None) for name in SOURCES[1:]}}
     settings = _options({**options, "label": label})
+    name = _name(source, "the data")
     source = _named_or_same(source, settings)
     changes = (settings.label, settings.task, settings.group, settings.time, *given.values())
-    if isinstance(source, Dataset) and all(change is None for change in changes) and not settings.drop:
+    if (
+        isinstance(source, Dataset)
+        and all(c is None for c in changes)
+        and not (settings.drop or settings.ids)
+    ):
         return source
-    content = _read(source, settings)
+    content = _read(source, settings, None, name)
     dataset, picked = interpret(content, settings, _label_file(given["labels"], settings))
     if isinstance(source, Dataset):
         keeps_labels = label is None and labels is None
@@ -51,7 +57,8 @@ def load_data(source: Any, label: str | int | None = None, labels: Any = None, *
 
     test = content.test if isinstance(content, Arrays) else None
     if given["test"] is not None:
-        test = _read(_named_or_same(given["test"], settings), settings, dataset.columns, "the test data")
+        rows = _named_or_same(given["test"], settings, dataset.x.shape[1:])
+        test = _read(rows, settings, header_names(dataset.columns), _name(given["test"], "the test data"))
     if test is not None:
         dataset = _with_test(dataset, test, given["test_labels"], picked, content, settings)
     elif given["test_labels"] is not None:
@@ -70,9 +77,9 @@ def load_like(source: Any, columns: Columns, shape: Shape, **options: Any) -> Da
     `.x.shape[1:]`. Every row is kept, with its IDs. Columns that the model does not take are passed over.
     """
     settings = _options({name: value for name, value in options.items() if name not in SOURCES})
-    if settings.image_size is None and len(shape) > 1 and shape[0] == shape[1]:
-        settings = dataclasses.replace(settings, image_size=shape[0])
-    return _like(_read(_named_or_same(source, settings), settings, columns), columns, shape, settings)[0]
+    rows = _named_or_same(source, settings, shape)
+    content = _read(rows, settings, header_names(columns), _name(source, "the data"))
+    return match_content(content, columns, shape, settings)[0]
 
 
 def _options(keywords: dict[str, Any]) -> DataOptions:
@@ -82,15 +89,22 @@ def _options(keywords: dict[str, Any]) -> DataOptions:
     return DataOptions(**keywords)
 
 
-def _named_or_same(source: Any, options: DataOptions) -> Any:
-    dataset = read_source(os.fspath(source), options) if isinstance(source, str | os.PathLike) else None
+def _name(source: Any, in_memory: str) -> str:
+    return Path(source).name if isinstance(source, str | os.PathLike) else in_memory
+
+
+def _named_or_same(source: Any, options: DataOptions, shape: Shape = ()) -> Any:
+    """A named set or a folder as a Dataset, with images brought to `shape`; any other source as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    dataset = read_source(os.fspath(source), options, tuple(shape) or None)
     return source if dataset is None else dataset
 
 
-def _read(source: Any, options: DataOptions, like: Columns = None, name: str = "the data") -> Content:
-    content = read_content(source, options, header_names(like), name)
+def _read(source: Any, options: DataOptions, known: Known, name: str) -> Content:
+    content = read_content(source, options, known, name)
     if isinstance(content, Table):
-        return content if like else content.trimmed()
+        return content.trimmed() if known is None else content
     if (options.categorical or options.missing) and content.x.ndim == 2 and not isinstance(source, Dataset):
         table = array_table(content.x, content.source, options)
         if content.test is None and not content.others:
@@ -102,8 +116,8 @@ def _read(source: Any, options: DataOptions, like: Columns = None, name: str = "
 
 
 def _label_file(source: Any, options: DataOptions) -> Picked | None:
-    """The labels of a second file, which has a dialect and a header of its own. `--label` picks among its columns."""
-    if source is None or (options.label or "").casefold() == "none":
+    """The labels of a second file, which has its own dialect and header. `--label` picks a column."""
+    if source is None or options.unlabelled:
         return None
     plain = DataOptions(missing=options.missing, encoding=options.encoding)
     content = read_content(source, plain, name="the labels")
@@ -136,36 +150,6 @@ def _in_order(picked: Picked, dataset: Dataset, content: Content) -> Picked:
     return picked
 
 
-def _like(content: Content, columns: Columns, shape: Shape, options: DataOptions) -> tuple[Dataset, Content]:
-    columns = columns and tuple(columns)
-    if isinstance(content, Arrays):
-        return Dataset(match_arrays(content, columns, shape), columns=columns, ids=content.ids), content
-    named_ids = (*(options.ids or ()), *filter(None, (options.group, options.time)))
-    aside = [*named_ids, *options.drop, *filter(None, [options.label])]
-    # A position from the training file, such as --label -1, means nothing in a file that lacks that column.
-    table, inputs = locate(
-        content, columns, shape, aside if not header_names(columns) or not content.names else ()
-    )
-    x = code_inputs(table, inputs, columns, options).reshape(len(table), *shape)
-    extra = sorted(set(range(table.width)).difference(inputs))
-    ids = {position for spec in named_ids for position in find_if_there(table, spec)}.intersection(extra)
-    if options.ids is None:
-        # In a few rows an ID cannot be told by its values, but it stands before the inputs.
-        label = {*roles.named_as_label(table, extra), *(find_if_there(table, options.label or "none"))}
-        others = [position for position in extra if position not in label]
-        ids.update(roles.find_ids(table, others))
-        ids.update(
-            p for p in others if p < min(inputs) and (table.frame[p].is_unique or roles.holds_words(table, p))
-        )
-    notes = [f"{table.source}: {counted(len(table), 'row')}", *table.notes]
-    if passed := [table.name(position) for position in extra if position not in ids]:
-        notes.append(f"passed over: {listed(passed)}")
-    coded = [(p, column.name) for p, column in enumerate(columns or ()) if column.categories is not None]
-    if unseen := [name for position, name in coded if (x[:, position] == -1).any()]:
-        notes.append(f"categories that the training rows lack, in: {listed(unseen)}")
-    return Dataset(x, columns=columns, ids=read_ids(table, sorted(ids)), notes=tuple(notes)), table
-
-
 def _with_test(
     dataset: Dataset,
     content: Content,
@@ -175,7 +159,7 @@ def _with_test(
     options: DataOptions,
 ) -> Dataset:
     """Add the test rows, read with the training rows' columns and labelled in the same way."""
-    test, content = _like(content, dataset.columns, dataset.x.shape[1:], options)
+    test, content = match_content(content, dataset.columns, dataset.x.shape[1:], options)
     picked = _label_file(labels, options)
     if dataset.y is None or label is None:
         if picked is not None:

@@ -1,7 +1,6 @@
 """Lining up new data with the columns that a model was trained on."""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,11 +11,11 @@ import scipy.sparse
 from relae_jax.data.arrays import Arrays, as_array, checked, take
 from relae_jax.data.dataset import Column, Dataset, Matrix
 from relae_jax.data.options import DataOptions
-from relae_jax.data.tables.columns import code_inputs, fit_inputs
-from relae_jax.data.tables.formats import read_content
+from relae_jax.data.tables.columns import code_inputs, fit_inputs, read_ids
+from relae_jax.data.tables.formats import Content, read_content
 from relae_jax.data.tables.frames import frame_table
-from relae_jax.data.tables.roles import find_ids, holds_words
-from relae_jax.data.tables.table import Table, counted, listed, match_names
+from relae_jax.data.tables.roles import find_ids, holds_words, named_as_label
+from relae_jax.data.tables.table import POSITIONAL_NAME, Table, counted, listed, match_names
 from relae_jax.errors import InputError
 
 Columns = Sequence[Column] | None
@@ -37,13 +36,43 @@ def conform(x: Any, columns: Columns, shape: Shape) -> Matrix:
     """
     options = DataOptions()
     if isinstance(x, pd.DataFrame):
-        content: Table | Arrays = frame_table(x, "the data", options)
+        content: Content = frame_table(x, "the data", options)
     else:
         content = read_content(x if isinstance(x, Dataset) else as_array(x, "the data"), options)
     if isinstance(content, Arrays):
-        return match_arrays(content, columns, shape)
-    content, positions = locate(content, columns, shape, guess=False)
+        return _match_arrays(content, columns, shape)
+    content, positions = _locate(content, columns, shape, guess=False)
     return code_inputs(content, positions, columns, options).reshape(len(content), *shape)
+
+
+def match_content(
+    content: Content, columns: Columns, shape: Shape, options: DataOptions
+) -> tuple[Dataset, Content]:
+    """New rows with their IDs, and the content that their column positions refer to."""
+    columns = tuple(columns) if columns else None
+    if isinstance(content, Arrays):
+        return Dataset(_match_arrays(content, columns, shape), columns=columns, ids=content.ids), content
+    named_ids = (*(options.ids or ()), *filter(None, (options.group, options.time)))
+    table, inputs = _locate(content, columns, shape, aside=(*named_ids, *options.drop))
+    x = code_inputs(table, inputs, columns, options).reshape(len(table), *shape)
+    extra = sorted(set(range(table.width)).difference(inputs))
+    ids = {position for spec in named_ids for position in _find_if_there(table, spec)}.intersection(extra)
+    if options.ids is None:
+        label = {*named_as_label(table, extra), *_find_if_there(table, options.label or "none")}
+        others = [position for position in extra if position not in label]
+        ids.update(find_ids(table, others))
+        # A few rows cannot show an ID by its values, but it stands in front, or is text that is not last.
+        for p in others:
+            is_text, is_unique = holds_words(table, p), table.frame[p].is_unique
+            if (is_text or is_unique) if p < min(inputs) else (is_text and is_unique and p < table.width - 1):
+                ids.add(p)
+    notes = [f"{table.source}: {counted(len(table), 'row')}", *table.notes]
+    if passed := [table.name(position) for position in extra if position not in ids]:
+        notes.append(f"passed over: {listed(passed)}")
+    coded = [(p, column.name) for p, column in enumerate(columns or ()) if column.categories is not None]
+    if unseen := [name for position, name in coded if (x[:, position] == -1).any()]:
+        notes.append(f"categories that the training rows lack, in: {listed(unseen)}")
+    return Dataset(x, columns=columns, ids=read_ids(table, sorted(ids)), notes=tuple(notes)), table
 
 
 def header_names(columns: Columns) -> list[str]:
@@ -53,7 +82,7 @@ def header_names(columns: Columns) -> list[str]:
 
 def _layout(columns: Columns) -> tuple[list[int], int] | None:
     """Where the inputs stood in a training file that had no header, and its width."""
-    matches = [re.fullmatch(r"column (\d+) of 0:(\d+)", column.name) for column in columns or ()]
+    matches = [POSITIONAL_NAME.fullmatch(column.name) for column in columns or ()]
     found = [match for match in matches if match]
     return ([int(match[1]) for match in found], int(found[0][2])) if found and all(matches) else None
 
@@ -79,7 +108,7 @@ def _wrong_width(source: str, width: int, wanted: int, hint: str = "") -> InputE
     )
 
 
-def locate(
+def _locate(
     table: Table, columns: Columns, shape: Shape, aside: Collection[str] = (), guess: bool = True
 ) -> tuple[Table, list[int]]:
     """The table, without empty margins if need be, and the position in it of each of the model's inputs.
@@ -87,29 +116,27 @@ def locate(
     Without names to go by, the columns in `aside` are passed over, and with `guess` plain IDs and labels too.
     """
     wanted, layout, names = math.prod(shape), _layout(columns), header_names(columns)
-    if table.trimmed().width == (layout[1] if layout else wanted) or table.width not in (
-        wanted,
-        layout and layout[1],
-    ):
+    full = layout[1] if layout else wanted
+    # In a few rows, an empty last column may be an input that they all lack.
+    if table.trimmed().width == full or table.width not in (wanted, full):
         table = table.trimmed()
-    if names and table.names:
-        return table, _by_name([table.name(p) for p in range(table.width)], names, table.source)
     everything = list(range(table.width))
+    if names and table.names:
+        return table, _by_name([table.name(position) for position in everything], names, table.source)
     if table.width == wanted:
-        if guess and layout and layout[0][0] > 0 and len(table) >= 30 and 0 in find_ids(table, [0]):
-            raise _wrong_width(table.source, table.width - 1, wanted, " (the first column holds IDs)")
         return table, everything
-    if layout and table.width == layout[1]:
+    if layout and table.width == full:
         return table, layout[0]
     if not guess:
         raise _wrong_width(table.source, table.width, wanted)
-    passed = {position for spec in aside for position in find_if_there(table, spec)}
+    passed = {position for spec in aside for position in _find_if_there(table, spec)}
+    # The training file's layout, but for the label at its end.
+    ends_with_inputs = layout is not None and layout[0][-1] == table.width - 1
+    if layout and ends_with_inputs and all(p in passed or _may_be_id(table, p) for p in range(layout[0][0])):
+        return table, layout[0]
     rest = [position for position in everything if position not in passed]
     if len(rest) == wanted:
         return table, rest
-    # The training file's layout without the label at its end: IDs are in front.
-    if layout and layout[0][-1] == table.width - 1 and all(_may_be_id(table, p) for p in range(layout[0][0])):
-        return table, layout[0]
     passed.update(find_ids(table, rest))
     if not any(column.categories for column in columns or ()):
         passed.update(position for position in rest if holds_words(table, position))
@@ -125,7 +152,7 @@ def _may_be_id(table: Table, position: int) -> bool:
     return holds_words(table, position) or (column.dtype.kind in "iu" and column.is_unique)
 
 
-def find_if_there(table: Table, spec: str) -> list[int]:
+def _find_if_there(table: Table, spec: str) -> list[int]:
     """A column that the training file had need not be in a new one."""
     try:
         return table.find(spec)
@@ -133,7 +160,7 @@ def find_if_there(table: Table, spec: str) -> list[int]:
         return []
 
 
-def match_arrays(arrays: Arrays, columns: Columns, shape: Shape) -> Matrix:
+def _match_arrays(arrays: Arrays, columns: Columns, shape: Shape) -> Matrix:
     """The inputs as (n, *shape). A sparse matrix stays sparse unless it holds images."""
     shape, x = tuple(shape), arrays.x
     x = checked(x, arrays.source)

@@ -55,6 +55,10 @@ class DataOptions:
     image_size: int | None = None
     """Resize the images of a folder to this height and width."""
 
+    @property
+    def unlabelled(self) -> bool:
+        return (self.label or "").casefold() == "none"
+
     def anchored(self) -> "DataOptions":
         """The same options with absolute file paths, so that they hold from any working directory."""
         paths = {name: getattr(self, name) for name in ("labels", "test", "test_labels")}

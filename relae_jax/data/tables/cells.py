@@ -1,6 +1,7 @@
 """What one cell is: missing, a number as people write them, or a word."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,7 +32,9 @@ OTHER_MARK = {".": ",", ",": "."}
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
-    """1,234.5, $12, 12% (0.12) and −3 are numbers; None for a word."""
+    """1,234.5, $12, 12% (0.12), −3 and an accountant's (3) are numbers; None for a word."""
+    if cell[:1] == "(" and cell[-1] == ")":
+        cell = f"-{cell[1:-1]}"
     if not (match := NUMBER[decimal].fullmatch(cell)):
         return float(cell) if cell.casefold() in ("inf", "-inf", "+inf", "infinity", "-infinity") else None
     whole = re.sub(r"\D", "", match["whole"] or "0")
@@ -87,13 +90,18 @@ def text_positions(frame: pd.DataFrame) -> list[int]:
     ]
 
 
+def plain(cell: str) -> str:
+    """Without padding, and with accents stored in one way."""
+    return unicodedata.normalize("NFC", cell.strip())
+
+
 def tidy(frame: pd.DataFrame, options: DataOptions, missing: Iterable[str] = MISSING) -> pd.DataFrame:
     """Strip the padding from text, and put NaN in the cells that mean "missing"."""
     absent = {*missing, *options.missing}
     frame = frame.copy(deep=False)
     for position in text_positions(frame):
         codes, cells = pd.factorize(frame[position])
-        stripped = (cell.strip() if isinstance(cell, str) else cell for cell in cells.tolist())
+        stripped = (plain(cell) if isinstance(cell, str) else cell for cell in cells.tolist())
         tidied = np.array([*(np.nan if cell in absent else cell for cell in stripped), np.nan], dtype=object)
         frame[position] = pd.Series(tidied[codes], frame.index, dtype=object).infer_objects()
     if options.missing:

@@ -11,7 +11,7 @@ from relae_jax.data.dataset import Column
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
 from relae_jax.data.tables.dates import holds_dates, read_dates
-from relae_jax.data.tables.table import Table
+from relae_jax.data.tables.table import Table, positional_name
 from relae_jax.errors import InputError
 from relae_jax.limits import check_limit
 
@@ -49,8 +49,10 @@ def read_numbers(table: Table, position: int, fix: str, required: bool = False) 
             f"{table.place(row, position)}: {word!r} does not go with the decimal mark {table.decimal!r}; "
             "write all numbers one way, or give --decimal"
         )
+    if row == 0 and not table.names and not table.typed:
+        fix += "; if that row holds names, give --header-rows 1"
     raise InputError(
-        f"{table.place(row, position)}: {word!r} is not a number; mend it, give --missing {word!r}{fix}"
+        f"{table.place(row, position)}: {word!r} is not a number; mend it or give --missing {word!r}{fix}"
     )
 
 
@@ -102,7 +104,7 @@ def fit_inputs(
         check_limit("categories in a column", len(distinct), f"leave out {table.argument(position)} (--drop)")
         converted[position] = np.where(codes < 0, np.nan, codes)
         categories[position] = tuple(distinct)
-    columns = tuple(Column(input_name(table, position), categories.get(position)) for position in positions)
+    columns = tuple(Column(_input_name(table, position), categories.get(position)) for position in positions)
     return _assemble(table, positions, converted), columns
 
 
@@ -127,9 +129,8 @@ def code_inputs(
     return _assemble(table, positions, converted)
 
 
-def input_name(table: Table, position: int) -> str:
-    """Without a header the name records the file's layout, so that a later file can be matched to it."""
-    return table.name(position) if table.names else f"column {position} of 0:{table.width}"
+def _input_name(table: Table, position: int) -> str:
+    return table.name(position) if table.names else positional_name(position, table.width)
 
 
 def _loosely(category: str) -> object:

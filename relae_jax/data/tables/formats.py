@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Collection
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from relae_jax.data import arrays
 from relae_jax.data.arrays import Arrays
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.options import DataOptions
-from relae_jax.data.tables import frames
+from relae_jax.data.tables import array_files, frames
+from relae_jax.data.tables.layout import Known
 from relae_jax.data.tables.table import Table
 from relae_jax.data.tables.text import read_delimited
 from relae_jax.data.tables.workbook import read_workbook
@@ -21,11 +22,11 @@ from relae_jax.errors import InputError
 from relae_jax.limits import check_limit
 
 Content = Table | Arrays
-READERS = {
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_npz,
-    ".mat": arrays.read_mat,
-    ".h5ad": arrays.read_h5ad,
+READERS: dict[str, Callable[[Path, DataOptions], Content]] = {
+    ".npy": array_files.read_npy,
+    ".npz": array_files.read_npz,
+    ".mat": array_files.read_mat,
+    ".h5ad": array_files.read_h5ad,
     ".parquet": frames.read_parquet,
     ".pq": frames.read_parquet,
     ".arff": frames.read_arff,
@@ -34,10 +35,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NOT_TABLES = (".pkl", ".pickle", ".joblib", ".pt", ".json", ".jsonl", ".h5", ".zip", ".tar", ".bz2", ".xz")
 
 
-def read_content(
-    source: Any, options: DataOptions, known: Collection[str] = (), name: str = "the data"
-) -> Content:
-    """Read a file, `openml:NAME` or data in memory. `known` are names that a header may hold."""
+def read_content(source: Any, options: DataOptions, known: Known = None, name: str = "the data") -> Content:
+    """Read a file, `openml:NAME` or data in memory."""
     content: Content
     if isinstance(source, Dataset):
         return _dataset_arrays(source, options, name)
@@ -60,7 +59,7 @@ def read_content(
     return content
 
 
-def _read_file(path: Path, options: DataOptions, known: Collection[str]) -> Content:
+def _read_file(path: Path, options: DataOptions, known: Known) -> Content:
     if not path.exists():
         raise InputError(f"{path} does not exist, and no data set has that name")
     if path.is_dir():
@@ -75,7 +74,7 @@ def _read_file(path: Path, options: DataOptions, known: Collection[str]) -> Cont
         raise InputError(f"only text is read gzipped; unpack {path.name} first")
     try:
         if ending in READERS:
-            return READERS[ending](path, options)  # type: ignore[return-value]
+            return READERS[ending](path, options)
         return (read_workbook if ending in WORKBOOKS else read_delimited)(path, options, known)
     except (InputError, MemoryError):
         raise

@@ -1,6 +1,7 @@
 """Tables that come with names and types: DataFrames, Parquet, ARFF and OpenML."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,11 @@ def read_arff(path: Path, options: DataOptions) -> Table:
     """Nominal attributes are categories, and a last nominal one is the class, as in Weka."""
     import arff
 
-    content = arff.loads(read_utf8(path, options)[0].decode())
+    text = read_utf8(path, options)[0].decode()
+    # liac-arff has no date type; as strings, dates are recognized later.
+    content = arff.loads(
+        re.sub(r"""(?im)^(@attribute\s+(?:'.*?'|".*?"|\S+)\s+)date\b.*""", r"\1string", text)
+    )
     names, kinds = zip(*content["attributes"], strict=True)
     frame = pd.DataFrame(content["data"], columns=names)
     nominal = {name: "category" for name, kind in content["attributes"] if isinstance(kind, list)}

@@ -176,4 +176,7 @@ def describe_labels(y: np.ndarray, task: Task) -> str:
     line += listed(f"{name} ({count:,})" for name, count in zip(classes, counts, strict=True))
     if 0 < (counts < RARE).sum() < len(classes):
         line += f"; rare, with under {RARE} rows: {listed(classes[counts < RARE], 10)}"
+    spellings = pd.Series(classes.astype(str)).str.casefold().str.rstrip(".")
+    if (alike := spellings.duplicated(keep=False).to_numpy()).any():
+        line += f"; kept apart, though spelt nearly alike: {listed(classes[alike])}"
     return line

@@ -1,4 +1,4 @@
-"""Where a table starts and ends among a file's rows: titles, header rows and notes beneath."""
+"""Where a table starts among a file's rows: titles and header rows."""
 
 import re
 from collections import Counter
@@ -6,16 +6,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-import pandas as pd
-
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
 from relae_jax.data.tables.table import counted, distinct_names
 from relae_jax.errors import InputError
 
 Row = Sequence[str]
+# For a trained model's new file, the names in its training file's header; None for any other file.
+Known = Collection[str] | None
 SAMPLE_ROWS = 100
-TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+YEARS = range(1800, 2200)
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,8 @@ class Layout:
     note: str
 
 
-def find_layout(
-    rows: Sequence[Row], options: DataOptions, source: str, known: Collection[str] = ()
-) -> Layout:
-    """Judge from a file's first rows, with stripped cells. `known` are names that a header may hold."""
+def find_layout(rows: Sequence[Row], options: DataOptions, source: str, known: Known = None) -> Layout:
+    """Judge from a file's first rows, with stripped cells."""
     filled = [number for number, row in enumerate(rows) if any(row) and number >= (options.skip_rows or 0)]
     if not filled:
         raise InputError(f"{source} holds no rows")
@@ -55,9 +53,10 @@ def find_layout(
 class _Sample:
     """A file's first rows that are not blank. The later half shows what each column holds."""
 
-    def __init__(self, rows: list[Row], options: DataOptions, known: Collection[str]) -> None:
+    def __init__(self, rows: list[Row], options: DataOptions, known: Known) -> None:
         self.rows, self.options = rows, options
-        self.known = {name.casefold() for name in known}
+        self.is_new = known is not None
+        self.known = {name.casefold() for name in known or ()}
         self.absent = {*cells.MISSING, *cells.MISSING_NUMBER, *options.missing}
         later = rows[len(rows) // 2 :]
         self.body = [row for row in later if sum(map(bool, row)) > 1] or later
@@ -115,26 +114,26 @@ class _Sample:
         end = top
         for number, row in enumerate(self.rows[top:], top):
             numbers, words = self.count(row, self.numeric)
-            if 2 * sum(cell.casefold() in self.known for cell in row) > len(self.known) > 0 and not numbers:
+            known = len(self.known.intersection(cell.casefold() for cell in row))
+            if 2 * known > len(self.known) and (not numbers or (end == top and known == len(self.known))):
                 end = number + 1
-            elif end == top and (self.is_axis(number) or self.count_known(row) == len(self.known) > 0):
-                return number + 1
-            elif words > numbers if end == top else (not numbers and self.continues_header(number, words)):
+            elif end > top:
+                if not numbers and self.continues_header(number, words):
+                    end = number + 1
+                elif len(row) >= self.width and 2 * sum(map(bool, row)) > len(self.used):
+                    break
+            elif words > numbers or self.is_axis(number):
                 end = number + 1
-            elif end == top and not numbers and number == top:
-                return top + self.is_unlike_its_columns(top)
-            elif 2 * numbers > len(self.numeric) or not self.numeric:
-                break
-            elif end == top and len(row) == self.width and all(row[p] for p in self.used):
+            elif not numbers and number == top:
+                return top + (known > 0 if self.is_new else self.is_unlike_its_columns(top))
+            elif 2 * numbers > len(self.numeric):
                 break
         return end
 
-    def count_known(self, row: Row) -> int:
-        return len(self.known.intersection(cell.casefold() for cell in row))
-
     def continues_header(self, number: int, words: int) -> bool:
-        """One word alone is more likely a stray one in the first row of data."""
-        return words > 1 or (words == 1 and len(self.rows[number - 1]) != self.width)
+        """More names, or units with dashes for none. One word alone is more likely a stray in the data."""
+        is_ruled = set("".join(self.rows[number])) <= set("-–—=")
+        return is_ruled or words > 1 or (words == 1 and len(self.rows[number - 1]) != self.width)
 
     def is_upper_header(self, row: Row) -> bool:
         filled = [cell for cell in row if cell]
@@ -143,44 +142,31 @@ class _Sample:
 
     def is_axis(self, number: int) -> bool:
         """Numbers as names: pandas' 0, 1, 2, years, or wavelengths. The rows beneath are not like that."""
-
-        def numbers(row: Row) -> list[float]:
-            parsed = (cells.parse_number(cell.replace(",", "."), ".") for cell in row[:200] if cell)
-            return [value for value in parsed if value is not None]
-
-        def in_order(values: list[float]) -> bool:
-            return len({(b > a) - (b < a) for a, b in pairwise(values)}) == 1 and values[0] != values[1]
-
-        row, below = self.rows[number], self.rows[number + 1 :]
-        values = numbers(row)
-        if len(values) < 2 or not below or not in_order(values):
+        row = self.rows[number]
+        values, below = _numbers(row), [_numbers(other) for other in self.rows[number + 1 : number + 20]]
+        if not below or len(set(values)) < max(len(values), 2) or not _is_sorted(values):
             return False
         if len(values) >= 8:
-            return not all(in_order(numbers(other)[-len(values) :]) for other in below[:3])
-        counts = all(b - a == 1 for a, b in pairwise(values)) and (values[0] == 0 or 1800 < values[0] < 2200)
-        if not counts or "." in "".join(cell for cell in row if cells.is_number(cell)):
+            return not any(_is_sorted(other[1 - len(values) :]) for other in below[:3])
+        counts = all(b - a == 1 for a, b in pairwise(values))
+        if not counts or not all(cell.isdigit() for cell in row if cells.is_number(cell)):
             return False
-        seen = [value for other in below for value in numbers(other)]
-        has_fractions = not all(value.is_integer() for value in seen)
-        return (
-            not row[0]
-            or bool(self.count(row, self.numeric)[1])
-            or has_fractions
-            or values[0] > max(seen, default=0)
-        )
+        if not row[0] or self.count(row, self.numeric)[1]:
+            return values[0] in (0, 1) or values[0] in YEARS
+        seen = [value for other in below for value in other]
+        if values[0] in YEARS:
+            return not any(value in YEARS for value in below[0])
+        return values[0] == 0 and not all(value.is_integer() for value in seen)
 
     def is_unlike_its_columns(self, number: int) -> bool:
-        """Among words alone, a header is a row whose cells mostly do not come again beneath it."""
-        row, below = self.rows[number], self.rows[number + 1 :]
-        named = [(p, cell) for p, cell in enumerate(row[:60]) if cell]
-        if not below or any(cell in self.absent for _, cell in named):
-            return False
-        if self.known and not self.count_known(row):
-            return False
-        return not any(p < len(other) and other[p] == cell for p, cell in named for other in below)
+        """Among words alone, a header is a row whose cells do not come again beneath it."""
+        named = [(p, cell) for p, cell in enumerate(self.rows[number][:60]) if cell]
+        below = self.rows[number + 1 :]
+        repeats = any(p < len(other) and other[p] == cell for p, cell in named for other in below)
+        return not repeats and not any(cell in self.absent for _, cell in named)
 
     def align(self, header: Row, end: int) -> list[str]:
-        """The header's cells above their columns. NumPy starts it with #; R leaves out the row names' cell."""
+        """The names above their columns. NumPy starts them with #, and R gives its row names none."""
         if self.is_commented_header(header):
             return list(header[1:])
         row = [re.sub(r"^# +", "", header[0]), *header[1:]]
@@ -194,10 +180,20 @@ class _Sample:
         return row
 
 
+def _numbers(row: Row) -> list[float]:
+    parsed = (cells.parse_number(cell.replace(",", "."), ".") for cell in row[:200])
+    return [value for value in parsed if value is not None]
+
+
+def _is_sorted(values: list[float]) -> bool:
+    """Rising or falling, and not constant."""
+    return len(set(values)) > len(values) // 2 and sorted(values) in (values, values[::-1])
+
+
 def _names(header: list[list[str]], width: int) -> tuple[str, ...]:
     """The row with the most names gives them; the other rows fill its blanks and tell its repeats apart."""
-    rows = [[" ".join(cell.split()) for cell in [*row, *[""] * width][:width]] for row in header]
-    best = max(rows, key=lambda row: len(set(row) - {""}))
+    rows = [[cells.plain(" ".join(cell.split())) for cell in [*row, *[""] * width][:width]] for row in header]
+    best = max(rows, key=lambda row: (len(set(row) - {""}), sum(map(bool, row))))
     repeats = Counter(best)
     # A merged cell above spans the blanks to its right.
     spread = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]] + rows[-1:]
@@ -208,40 +204,3 @@ def _names(header: list[list[str]], width: int) -> tuple[str, ...]:
         return " ".join(filter(None, (row[position] for row in (spread if best[position] else rows))))
 
     return distinct_names(map(name, range(width)))
-
-
-def without_footer(frame: pd.DataFrame, options: DataOptions) -> tuple[pd.DataFrame, str]:
-    """Leave out a last row of totals, and lines of words that stand beneath the table."""
-    count = options.skip_footer
-    if count is None:
-        count = 0
-        while count < min(len(frame) - 1, 20) and _is_footer(frame.iloc[: len(frame) - count]):
-            count += 1
-    if not count:
-        return frame, ""
-    return frame.iloc[:-count], f", {counted(count, 'row')} beneath the table skipped (--skip-footer)"
-
-
-def _is_footer(frame: pd.DataFrame) -> bool:
-    """Whether the last row is one."""
-    words = [p for p in cells.text_positions(frame) if isinstance(frame[p].iloc[-1], str)]
-    if not words:
-        return False
-    column, last = frame[words[0]], frame.iloc[-1].dropna()
-    cell = column.iloc[-1]
-    if last.index[0] != words[0] or cells.is_number(cell) or (column == cell).sum() > 1:
-        return False
-    is_sentence = len(last) == 1 and frame.shape[1] > 2 and len(cell.split()) > 1
-    return is_sentence or bool(TOTAL.fullmatch(cell))
-
-
-def find_margins(frame: pd.DataFrame, names: Sequence[str] | None, rows: Sequence[Row]) -> tuple[int, int]:
-    """How many columns at each side have no name and only blank cells. `rows` are the first of the data."""
-
-    def count(positions: Sequence[int]) -> int:
-        for number, p in enumerate(positions):
-            if (names and names[p]) or any(row[p] for row in rows if p < len(row)) or frame[p].notna().any():
-                return number
-        return 0
-
-    return count(range(frame.shape[1])), count(range(frame.shape[1])[::-1])

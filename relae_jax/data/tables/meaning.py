@@ -1,6 +1,7 @@
 """Giving each column its part (input, label, ID, group or time), and saying what was assumed."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from relae_jax.data.arrays import Arrays
 from relae_jax.data.dataset import Column, Dataset
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import roles
-from relae_jax.data.tables.columns import fit_inputs, read_ids
+from relae_jax.data.tables.columns import fit_inputs, read_ids, read_text
 from relae_jax.data.tables.formats import Content
 from relae_jax.data.tables.labels import (
     Labels,
@@ -21,7 +22,7 @@ from relae_jax.data.tables.labels import (
     read_groups,
     read_time,
 )
-from relae_jax.data.tables.table import Table, counted, find_columns, listed, match_names
+from relae_jax.data.tables.table import Table, counted, find_columns, listed, match_names, positional_name
 from relae_jax.errors import InputError, unknown
 
 
@@ -37,6 +38,7 @@ class Picker:
         content, others = self.content, list(self.content.others)
         is_column = match_names([spec], content.names or ())[0] is not None
         name, _, column = (spec, "", "") if spec in others else spec.partition("!")
+        name = f"column {name}" if f"column {name}" in others else name  # a Dataset's unnamed ID
         other = match_names([name], others)[0]
         if other is not None and not (is_column and isinstance(content, Table)):
             table = self.same_rows(content.others[others[other]]().trimmed())
@@ -52,8 +54,8 @@ class Picker:
         positions = self.find(spec)
         self.taken.update(positions)
         table = arrays.array_table(content.x[:, positions], content.source, DataOptions())
-        names = [content.names[p] if content.names else f"column {p}" for p in positions]
-        table = dataclasses.replace(table, names=tuple(names) if content.names or len(names) == 1 else None)
+        if content.names or len(positions) == 1:
+            table = dataclasses.replace(table, names=tuple(map(content.name, positions)))
         return Picked(table, list(range(len(positions))))
 
     def find(self, spec: str) -> list[int]:
@@ -69,8 +71,9 @@ class Picker:
 
     def same_rows(self, other: Table) -> Table:
         if len(other) != len(self.content):
+            header = " beneath its header" if other.names and not other.typed else ""
             raise InputError(
-                f"{other.source} has {counted(len(other), 'row')}, but {self.content.source} has "
+                f"{other.source} has {counted(len(other), 'row')}{header}, but {self.content.source} has "
                 f"{len(self.content):,}; each row needs one, in the same order"
             )
         return other
@@ -79,11 +82,10 @@ class Picker:
 def interpret(content: Content, options: DataOptions, given: Picked | None) -> tuple[Dataset, Picked | None]:
     """The rows without their labels, and the label columns. `given` are the labels of a second file."""
     picker = Picker(content)
-    unlabelled = (options.label or "").casefold() == "none"
     label = given
     if given is not None:
         picker.same_rows(given.table)
-    elif options.label is not None and not unlabelled:
+    elif options.label is not None and not options.unlabelled:
         label = picker.pick(options.label)
     of_label = set(picker.taken)
     group = None if options.group is None else picker.pick(options.group)
@@ -91,67 +93,63 @@ def interpret(content: Content, options: DataOptions, given: Picked | None) -> t
     dropped = picker.find_all(options.drop)
     ids = sorted({*picker.find_all(options.ids or ()), *(picker.taken - of_label)})
     width = content.width if isinstance(content, Table) else content.x.shape[1]
-    aside = {*of_label, *dropped, *ids}
-    inputs = [position for position in range(width) if position not in aside]
-    guessed = label is None and not unlabelled
-    notes = []
+    inputs = _without(range(width), [*of_label, *dropped, *ids])
+    assumed = label is None and not options.unlabelled
+    copies = []
 
     if isinstance(content, Table):
         categorical = set(picker.find_all(options.categorical))
         if options.ids is None:
-            named = roles.named_as_label(content, inputs)
-            found = roles.find_ids(content, [p for p in inputs if p not in categorical and p not in named])
-            ids, inputs = sorted(ids + found), _without(inputs, found)
-        if guessed and (found := roles.find_label(content, inputs)):
+            spoken_for = [*categorical, *content.label, *roles.named_as_label(content, inputs)]
+            ids = sorted(ids + roles.find_ids(content, _without(inputs, spoken_for)))
+            inputs = _without(inputs, ids)
+        if assumed and (found := roles.find_label(content, inputs)):
             label, inputs = Picked(content, found), _without(inputs, found)
-        elif label is not None and label.table is not content and (found := _copies(content, inputs, label)):
-            inputs = _without(inputs, found)
-            notes.append(f"left out as a copy of the label: {listed(map(content.name, found))}")
+        elif label is not None and label.table is not content:
+            copies = _copies(content, inputs, label)
+            inputs = _without(inputs, copies)
         _need_inputs(inputs, content)
         x, columns = fit_inputs(content, inputs, options, categorical)
         dataset = Dataset(x, columns=columns, ids=read_ids(content, ids))
-        name = content.name
     else:
-        if guessed and content.label is not None:
+        if assumed and content.label is not None:
             label = picker.pick(content.label)
         _need_inputs(inputs, content)
         dataset = _array_inputs(content, inputs, ids)
-        name = lambda position: content.names[position] if content.names else f"column {position}"  # noqa: E731
 
-    if plain_ids := _without(ids, list(picker.taken)):
-        notes.append(f"left out as IDs or dates (--ids): {listed(map(name, plain_ids))}")
-    if dropped:
-        notes.append(f"left out (--drop): {listed(map(name, dropped))}")
-    if coded := [column.name.split(" of 0:")[0] for column in dataset.columns or () if column.categories]:
-        notes.append(
-            f"{counted(len(coded), 'column')} of categories, one-hot (--categorical): {listed(coded)}"
-        )
+    left_out = {
+        "as IDs or dates (--ids)": _without(ids, picker.taken),
+        "as a copy of the label": copies,
+        "(--drop)": dropped,
+    }
+    notes = [*content.notes]
+    notes += [f"left out {why}: {listed(map(content.name, some))}" for why, some in left_out.items() if some]
+    if coded := [p for p, column in zip(inputs, dataset.columns or (), strict=False) if column.categories]:
+        notes.append(f"categories, to be one-hot (--categorical): {listed(map(content.name, coded))}")
     if missing := arrays.count_missing(dataset.x):
         notes.append(f"{counted(missing, 'missing cell')} (--missing), filled in from the training rows")
-    groups = group and read_groups(group)
+    groups = None if group is None else read_groups(group)
     if groups is not None:
         notes.append(f"{counted(len(set(groups)), 'group')} by {group} (--group)")
     if time is not None:
         notes.append(f"in time order by {time} (--time)")
+    notes.append(_label_note(label, content, assumed))
+    times = None if time is None else read_time(time, options)
+    return dataclasses.replace(dataset, groups=groups, time=times, notes=tuple(notes)), label
+
+
+def _label_note(label: Picked | None, content: Content, assumed: bool) -> str:
     if label is None:
-        notes.append("no labels (--label, --labels), so every other column is an input")
-    else:
-        where = str(label) if label.table.source == content.source else f"{label} of {label.table.source}"
-        where = (
-            label.table.source
-            if not label.table.names and label.table.width == len(label.positions)
-            else where
-        )
-        notes.append(
-            f"label: {where} ({'assumed; --label chooses another, or none' if guessed else '--label'})"
-        )
-    dataset = dataclasses.replace(
-        dataset, groups=groups, time=time and read_time(time, options), notes=(*content.notes, *notes)
-    )
-    return dataset, label
+        return "no label (--label, --labels)"
+    table, where = label.table, str(label)
+    if not table.names and table.width == len(label.positions):
+        where = table.source
+    elif table.source != content.source:
+        where += f" of {table.source}"
+    return f"label: {where} ({'assumed; --label chooses another, or none' if assumed else '--label'})"
 
 
-def _without(positions: list[int], removed: list[int]) -> list[int]:
+def _without(positions: Iterable[int], removed: Iterable[int]) -> list[int]:
     gone = set(removed)
     return [position for position in positions if position not in gone]
 
@@ -179,11 +177,11 @@ def _array_inputs(content: Arrays, inputs: list[int], ids: list[int]) -> Dataset
     x, columns = content.x, content.columns
     if len(inputs) == x.shape[1]:
         return Dataset(x, columns=columns, ids=content.ids)
-    columns = columns or tuple(Column(f"column {p} of 0:{x.shape[1]}") for p in range(x.shape[1]))
+    columns = columns or tuple(Column(positional_name(p, x.shape[1])) for p in range(x.shape[1]))
     named = dict(content.ids or {})
     for position in ids:
         table = arrays.array_table(x[:, [position]], content.source, DataOptions())
-        [named[columns[position].name.split(" of 0:")[0]]] = (read_ids(table, [0]) or {}).values()
+        named[content.name(position)] = read_text(table, [0])[0].fillna("").to_numpy(object)
     return Dataset(
         arrays.take(x, inputs, axis=1), columns=tuple(columns[p] for p in inputs), ids=named or None
     )

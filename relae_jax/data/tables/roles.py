@@ -7,41 +7,51 @@ import numpy as np
 import pandas as pd
 
 from relae_jax.data.tables import cells
+from relae_jax.data.tables.columns import read_text
 from relae_jax.data.tables.dates import holds_dates
 from relae_jax.data.tables.table import Table, listed
 from relae_jax.errors import InputError
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target"})
 ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row|row[ _.]?(names?|number)|no\.?|#|unnamed: 0(\.\d+)?)"
-    r"|.*[a-z]I[dD]|__index_level_\d+__"
+    r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row[ _.]?(names?|number)|no\.?|#|date|timestamp"
+    r"|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]|__index_level_\d+__"
 )
 
 
 def find_ids(table: Table, candidates: Sequence[int]) -> list[int]:
     """Columns named as IDs, a row number in front, dates, and text that few rows share."""
-    dtypes = table.frame.dtypes.tolist()
-    found = []
-    for position in candidates:
-        named = bool(table.names) and (
-            ID_NAME.fullmatch(table.name(position)) is not None or (position == 0 and not table.names[0])  # type: ignore[index]
+    dtypes, names = table.frame.dtypes.tolist(), table.names
+
+    def is_id(position: int) -> bool:
+        named = names is not None and bool(
+            ID_NAME.fullmatch(names[position]) or (position == 0 and not names[0])
         )
-        if cells.is_numeric(dtypes[position]):
-            if named or position == 0:
-                values = table.frame[position].to_numpy(np.float64, na_value=np.nan)
-                is_whole = bool((np.isnan(values) | (values == np.round(values))).all())
-                if is_whole and (named or _numbers_rows(values)):
-                    found.append(position)
-        elif named or holds_dates(table.frame[position]) or _names_rows(table, position):
-            found.append(position)
-    return found
+        if not cells.is_numeric(dtypes[position]):
+            column = table.frame[position]
+            if named or holds_dates(column) or _names_rows(table, position):
+                return True
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                return False
+        if not named and position > 0:
+            return False
+        values = pd.to_numeric(table.frame[position], errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        if named:
+            return bool((np.isnan(values) | (values == np.round(values))).all())
+        return _numbers_rows(table, values)
+
+    return list(filter(is_id, candidates))
 
 
-def _numbers_rows(values: np.ndarray) -> bool:
-    """1, 2, 3; in a longer table also shuffled, or with some rows gone."""
-    if len(values) < 30:
-        return len(values) > 3 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-    return bool(np.ptp(values) < 3 * len(values)) and len(np.unique(values)) == len(values)
+def _numbers_rows(table: Table, first: np.ndarray) -> bool:
+    """1, 2, 3 or 007, 012; in a longer table, also shuffled or with some rows gone."""
+    if not (np.isfinite(first) & (first == np.round(first))).all() or len(np.unique(first)) < len(first):
+        return False
+    if len(first) >= 30 and (np.ptp(first) < 3 * len(first) or (np.diff(first) > 0).all()):
+        return True
+    if len(first) > 3 and first[0] in (0, 1) and (np.diff(first) == 1).all():
+        return True
+    return any(re.fullmatch(r"0\d+", cell) for cell in read_text(table, [0])[0])
 
 
 def _names_rows(table: Table, position: int) -> bool:

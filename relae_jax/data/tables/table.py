@@ -73,6 +73,14 @@ class Table:
         )
 
 
+def positional_name(position: int, width: int) -> str:
+    """An input's name where there is no header. It records the layout, for matching later files."""
+    return f"column {position} of 0:{width}"
+
+
+POSITIONAL_NAME = re.compile(r"column (\d+) of 0:(\d+)")
+
+
 def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int | None]:
     """Each wanted name's position: the same spelling, or else the same but for letter case and padding."""
     exact = {name: position for position, name in enumerate(names)}

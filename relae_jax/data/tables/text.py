@@ -1,11 +1,11 @@
-"""Delimited text. charset-normalizer names the encoding, CleverCSV the dialect, and pandas reads the cells."""
+"""Delimited text: charset-normalizer names the encoding, CleverCSV the dialect; pandas reads the cells."""
 
 import csv
 import gzip
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,8 @@ import pandas as pd
 
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
-from relae_jax.data.tables.layout import SAMPLE_ROWS, Layout, find_layout, find_margins, without_footer
+from relae_jax.data.tables.edges import find_margins, without_footer
+from relae_jax.data.tables.layout import SAMPLE_ROWS, Known, Layout, find_layout
 from relae_jax.data.tables.table import Table, counted
 from relae_jax.errors import InputError
 from relae_jax.limits import check_limit
@@ -71,7 +72,7 @@ class _Text:
         return frame
 
 
-def read_delimited(path: Path, options: DataOptions, known: Collection[str] = ()) -> Table:
+def read_delimited(path: Path, options: DataOptions, known: Known = None) -> Table:
     content, encoding = read_utf8(path, options)
     text = _find_dialect(content, options, path.name)
     rows = _first_rows(text, options)
@@ -88,6 +89,7 @@ def read_delimited(path: Path, options: DataOptions, known: Collection[str] = ()
         ) from error
 
     # pandas pads a short row with NaN, so rows that end in NaN get a second look.
+    blank: list[int] = []
     ragged_rows: dict[int, int] = {}
     if width > layout.width or frame[width - 1].hasnans:
         blank, ragged_rows = _odd_rows(text, layout)
@@ -99,7 +101,8 @@ def read_delimited(path: Path, options: DataOptions, known: Collection[str] = ()
             raise _ragged(path.name, row, count, layout.width)
 
     def written(positions: list[int]) -> pd.DataFrame:
-        spelt = text.parse(layout, width, dtype=dict.fromkeys(positions, object), na_filter=True)
+        only = None if blank or ragged_rows or width > layout.width else positions
+        spelt = text.parse(layout, width, dtype=dict.fromkeys(positions, object), usecols=only)
         return spelt.loc[frame.index, positions].map(lambda cell: cell.strip(), na_action="ignore")
 
     split = {" ": "spaces", "\t": "tabs"}.get(text.delimiter, repr(text.delimiter))
@@ -121,9 +124,7 @@ def _find_dialect(content: bytes, options: DataOptions, source: str) -> _Text:
     if given and len(given) != 1:
         raise InputError(f"--delimiter must be one character, tab or space, not {given!r}")
     if b"\0" in content:
-        raise InputError(
-            f"{source} is not a text table, and its ending names no other format that can be read"
-        )
+        raise InputError(f"{source} holds NUL bytes, so it is not plain text; check its ending or --encoding")
     lines = islice(_lines(content), options.skip_rows, None)
     # The last lines of the sample lie beneath any titles. A few thousand characters of them are enough.
     sample: list[str] = []
@@ -132,7 +133,13 @@ def _find_dialect(content: bytes, options: DataOptions, source: str) -> _Text:
             sample.insert(0, re.sub(r" *([,;|\t]) *| +", lambda gap: gap[1] or " ", line))
     if not sample:
         raise InputError(f"{source} holds no rows")
-    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=[given] if given else list(",;\t| "))
+    # Spaces separate cells only in lines with numbers; "head and neck" and "class 1" are single cells.
+    words = [line.split() or [""] for line in sample]
+    is_phrase = len({first for first, *_ in words}) == 1 < len(words) and all(len(w) == 2 for w in words)
+    has_numbers = any(cells.is_number(word) for line in words for word in line)
+    spaced = has_numbers and (not is_phrase or cells.is_number(words[0][0]))
+    candidates = [given] if given else [",", ";", "\t", "|", *[" "] * spaced]
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
     if dialect is None and not given:
         raise InputError(f"cannot tell what separates the cells of {source}; give --delimiter")
     return _Text(content, given or dialect.delimiter or "\t", (dialect and dialect.quotechar) or '"')
@@ -168,12 +175,18 @@ def _read_cells(
     voted, doubtful = cells.vote_on_decimal(cell for row in rows for cell in row[:100])
     decimal = options.decimal or voted
     if decimal is None and doubtful:  # only the whole file can tell what 1,234 means
-        decimal = cells.find_decimal(parse(dtype=object), source, ",." if text.delimiter == ";" else ",")
+        # 1.234 is in doubt too where decimal commas are at home, or above a 987 with no decimals at all.
+        mixed = (c for c in zip(*rows, strict=False) if any(map(str.isdigit, c)) and set(c) & set(doubtful))
+        suspects = ",." if text.delimiter == ";" or (text.delimiter != "," and any(mixed)) else ","
+        decimal = cells.find_decimal(parse(dtype=object), source, suspects)
     frame = parse(decimal=decimal or ".")
-    if decimal is None and not any(
-        dtype.kind == "f" and (frame[p] % 1).any() for p, dtype in frame.dtypes.items()
-    ):
+    if decimal is None:  # the first rows had whole numbers only
         decimal = cells.find_decimal(frame, source)
+        fractions = (
+            column.round().ne(column) & column.notna() for _, column in frame.select_dtypes(float).items()
+        )
+        if decimal == "," and any(column.any() for column in fractions):
+            decimal = "."
     return frame, decimal or "."
 
 

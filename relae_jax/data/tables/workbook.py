@@ -1,7 +1,6 @@
 """Spreadsheets, through python-calamine."""
 
 import dataclasses
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +8,13 @@ import pandas as pd
 
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
-from relae_jax.data.tables.layout import SAMPLE_ROWS, find_layout, find_margins, without_footer
+from relae_jax.data.tables.edges import find_margins, without_footer
+from relae_jax.data.tables.layout import SAMPLE_ROWS, Known, find_layout
 from relae_jax.data.tables.table import Table, listed, match_names
 from relae_jax.errors import InputError, import_extra, unknown
 
 
-def read_workbook(path: Path, options: DataOptions, known: Collection[str] = ()) -> Table:
+def read_workbook(path: Path, options: DataOptions, known: Known = None) -> Table:
     """The chosen sheet, or else the first that holds a table. The other sheets are read on demand."""
     calamine = import_extra("python_calamine", "excel")
     with calamine.CalamineWorkbook.from_path(path) as book:
@@ -33,7 +33,7 @@ def read_workbook(path: Path, options: DataOptions, known: Collection[str] = ())
     else:
         raise unknown("sheet", options.sheet, names)
 
-    def read(name: str, options: DataOptions, known: Collection[str] = ()) -> Table:
+    def read(name: str, options: DataOptions, known: Known = None) -> Table:
         source = path.name if len(names) == 1 else f"{path.name}, sheet {name!r}"
         return _read_sheet(sheets[name].to_python(skip_empty_area=False), source, options, known)
 
@@ -44,7 +44,7 @@ def read_workbook(path: Path, options: DataOptions, known: Collection[str] = ())
     return dataclasses.replace(table, others=others, notes=notes + table.notes)
 
 
-def _read_sheet(rows: list[list[object]], source: str, options: DataOptions, known: Collection[str]) -> Table:
+def _read_sheet(rows: list[list[object]], source: str, options: DataOptions, known: Known) -> Table:
     sample = [
         [cells.spell(cell).strip() for cell in row] for row in rows[: SAMPLE_ROWS + (options.skip_rows or 0)]
     ]
