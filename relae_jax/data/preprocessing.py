@@ -28,7 +28,7 @@ class Preprocessor(NamedTuple):
     """(features,) the category that each one-hot feature stands for; -1 for a numeric feature."""
     median: np.ndarray | None = None
     knee: np.ndarray | None = None
-    """(features,) x -> asinh((x − median) / knee) where knee > 0: linear nearby, logarithmic far off."""
+    """(features,) x -> squash((x − median) / knee) where knee > 0."""
     offset: np.ndarray | None = None
     spread: np.ndarray | None = None
     """(features,) or (1,) x -> (x − offset) / spread."""
@@ -62,7 +62,7 @@ class Preprocessor(NamedTuple):
             x = xp.take(x, p.source, axis=-1, mode="clip")
             x = xp.where(p.category < 0, x, (x == p.category).astype(dtype))
         if p.knee is not None:
-            x = xp.where(p.knee > 0, xp.asinh((x - p.median) / xp.where(p.knee > 0, p.knee, 1)), x)
+            x = xp.where(p.knee > 0, _squash((x - p.median) / xp.where(p.knee > 0, p.knee, 1)), x)
         if p.offset is not None:
             x = x - p.offset
         if p.spread is not None:
@@ -73,15 +73,15 @@ class Preprocessor(NamedTuple):
 
     def inverse(self, features: Any) -> np.ndarray:
         """(..., features) -> (..., columns) in raw units; a categorical column gets its likeliest code."""
-        x = np.array(features, np.float32 if self.fill is None else np.float64)
+        x: np.ndarray = np.array(features, np.float32 if self.fill is None else np.float64)
         if self.spread is not None:
             x *= self.spread
         if self.offset is not None:
             x += self.offset
         if self.knee is not None and self.median is not None:
             heavy = self.knee > 0
-            finite = np.clip(x[..., heavy], -300, 300)
-            x[..., heavy] = self.median[heavy] + self.knee[heavy] * np.sinh(finite)
+            distance = np.expm1(np.minimum(np.abs(x[..., heavy]), 300))
+            x[..., heavy] = self.median[heavy] + self.knee[heavy] * np.sign(x[..., heavy]) * distance
         if self.category is None or self.fill is None:
             return x
         raw = np.full((*x.shape[:-1], len(self.fill)), np.nan)
@@ -144,6 +144,12 @@ def fit_preprocessor(dataset: Dataset, rows: np.ndarray, scaling: str = "auto") 
     return _with_categories(p, dataset, rows)
 
 
+def _squash(u: Any) -> Any:
+    """sign(u) log(1 + |u|): linear near 0 and logarithmic far off, like asinh at less cost."""
+    xp = u.__array_namespace__()
+    return xp.sign(u) * xp.log(1 + xp.abs(u))
+
+
 def _unit_range(summary: Summary) -> bool:
     return bool(summary.low.min() >= 0 and summary.high.max() <= 1)
 
@@ -168,7 +174,8 @@ def _with_squash(p: Preprocessor, summary: Summary, median: np.ndarray, knee: np
     heavy = knee > 0
     if not heavy.any():
         return p
-    low, high = (np.asinh((end - median) / np.where(heavy, knee, np.inf)) for end in summary[:2])
+    assert p.offset is not None and p.spread is not None
+    low, high = (_squash((end - median) / np.where(heavy, knee, np.inf)) for end in summary[:2])
     return p._replace(
         median=median,
         knee=knee,

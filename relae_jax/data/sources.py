@@ -1,6 +1,7 @@
 """Data that is not one table file: named sets, tensorflow-datasets, folders, archives and pictures."""
 
 import dataclasses
+import difflib
 from pathlib import Path
 
 from relae_jax.data.bundles import is_archive
@@ -58,6 +59,9 @@ def _read(
     if source in NAMES:
         return as_dataset(read_digits() if source == "digits" else read_image_set(source), size, shape)
     path = Path(source).expanduser()
+    is_word = source.replace("-", "_").isidentifier()
+    if is_word and not path.exists() and (nearest := difflib.get_close_matches(source.lower(), NAMES, n=1)):
+        raise InputError(f"{source} does not exist as a file or a data set; did you mean {nearest[0]!r}?")
     if not (path.is_dir() or (path.is_file() and (is_archive(path) or is_picture(path) or is_idx(path)))):
         return None
     if arrays := read_images(path, size):

@@ -100,6 +100,7 @@ def test_other_sources_are_left_to_the_table_readers(tmp_path):
     assert read(tmp_path / "a/a.csv") is read("openml:iris") is None
     assert read(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "a")) is None
     refused(tmp_path / "a", "holds no pictures")
+    refused("fashion-mnist", "did you mean 'fashion_mnist'")
 
 
 @pytest.mark.parametrize(
@@ -169,7 +170,7 @@ def test_class_folders_with_a_split_and_stray_files(tmp_path, packing):
     assert (dataset.y.tolist(), dataset.test.y.tolist()) == (["cat", "cat", "dog"], ["dog"])
     assert dataset.ids["file"].tolist() == [f"pets/{name}" for name in names[:3]]
     np.testing.assert_allclose(np.r_[dataset.x, dataset.test.x][:, 0, 0], [0, 0.2, 0.4, 0.6], 1e-6)
-    assert "left out 1 images" in dataset.notes[0]
+    assert "outside the train and test folders: 1" in dataset.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +206,7 @@ def test_mixed_sizes_and_modes(tmp_path):
     }
     dataset = read(write(tmp_path, files))
     expected = [[1, 1, 1], [1, 0, 0], [1, 1, 1], [0, 0, 1], [0, 1, 0], [300 / 65535] * 3]
-    assert dataset.x.shape == (6, 4, 6, 3) and "2 images were resized to 4 × 6" in dataset.notes[0]
+    assert dataset.x.shape == (6, 4, 6, 3) and "4 × 6 (--image-size): 2 of" in dataset.notes[0]
     np.testing.assert_allclose(dataset.x[:, 1, 1], expected, 1e-6)
     np.testing.assert_allclose(read(tmp_path, image_size=3).x[:, 2, 2], expected, 1e-6)
     np.testing.assert_allclose(read(tmp_path / "1.bmp", shape=(2, 3)).x, np.full((1, 2, 3), 0.299), 0.01)

@@ -30,7 +30,7 @@ def read_pictures(files: Files, size: Size | None) -> Arrays:
         pictures = gather((decode(name, files[name](), size) for name in labels), len(labels))
         shape = arrays["x"].shape[1:] if prefix else common_shape(pictures)
         if resized := sum(picture.shape[:2] != shape[:2] for picture in pictures):
-            notes.append(f"{resized:,} images were resized to {shape[0]} × {shape[1]} (--image-size)")
+            notes.append(f"resized to {shape[0]} × {shape[1]} (--image-size): {resized:,} of the images")
         arrays[prefix + "x"] = stack(pictures, shape)
         arrays[prefix + "ids"] = np.array([str(name) for name in labels])
         if _is_labelled(train):
@@ -67,7 +67,7 @@ def _split(tree: Tree, notes: list[str]) -> tuple[Labels, Labels]:
 
     train, val, test = (_classes(_unwrapped(parts[role], keep=1), notes) for role in ("train", "val", "test"))
     if parts["other"]:
-        notes.append(f"left out {len(parts['other']):,} images outside the train and test folders")
+        notes.append(f"images left out, as outside the train and test folders: {len(parts['other']):,}")
     for role, labels in (("validation", val), ("test", test)):
         if _is_labelled(train) and None in labels.values():
             notes.append(f"left out the {role} folder, which has no class sub-folders")
@@ -92,7 +92,7 @@ def _classes(tree: Tree, notes: list[str]) -> Labels:
             "move each into its class's folder, or remove the sub-folders"
         )
     if loose:
-        notes.append(f"left out {len(loose):,} images that are in no class's folder, such as {loose[0]}")
+        notes.append(f"images left out, as in no class's folder: {len(loose):,}, such as {loose[0]}")
     return labels
 
 

@@ -62,10 +62,14 @@ def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
     if pixels.shape[:2] == size:
         return pixels
     if pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)):
-        return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR))
+        return _resized(pixels, size)
     planes = np.moveaxis(np.atleast_3d(pixels), -1, 0).astype(np.float32)
-    resized = np.dstack([Image.fromarray(p).resize(size[::-1], Image.Resampling.BILINEAR) for p in planes])
+    resized = np.dstack([_resized(plane, size) for plane in planes])
     return np.rint(resized).astype(pixels.dtype).reshape(size + pixels.shape[2:])
+
+
+def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
 def common_shape(pictures: Sequence[np.ndarray]) -> tuple[int, ...]:

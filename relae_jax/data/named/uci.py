@@ -67,7 +67,8 @@ def read_table(name: str, options: DataOptions) -> Dataset:
     table = TABLES[name]
     paths = {role: _unpacked(_find(name, f"{table.folder}/{path}")) for role, path in table.files.items()}
     cells = {"categorical": options.categorical, "missing": options.missing}
-    return load_data(**(paths | table.options | cells), task="classification")
+    keywords: dict[str, Any] = paths | table.options | cells
+    return load_data(**keywords, task="classification")
 
 
 def _find(name: str, url: str) -> Path:
