@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from relae_jax.data.loading import load_data
     from relae_jax.errors import InputError
     from relae_jax.estimator import RelationalAutoencoder
+    from relae_jax.features import encode_file
     from relae_jax.models import register_model
     from relae_jax.networks.network import register_network
     from relae_jax.objective import Model, Term
+    from relae_jax.refitting import refit
     from relae_jax.results import Results
     from relae_jax.study import Study
     from relae_jax.trained import TrainedModel
@@ -32,9 +34,11 @@ _HOMES = {
     "Term": "objective",
     "TrainedModel": "trained",
     "dry_run": "api",
+    "encode_file": "features",
     "evaluate": "api",
     "load": "api",
     "load_data": "data.loading",
+    "refit": "refitting",
     "register_model": "models",
     "register_network": "networks.network",
     "train": "api",

@@ -169,7 +169,7 @@ class ForwardPass:
 
         weights = weight(reconstruction_error) * error_scale, weight(gram_error) * gram_scale
         target = Target(self.x, *weights, self.values.get("cut", 0.0), self.values["mean"])
-        formed = "logits" in vars(self) and self.spec.implementation == "plain"
+        formed = "logits" in vars(self) and self.spec.implementation != "fused"
         if formed or not self.network.is_dense:
             total, (error, gram) = output_loss(self.logits, target, form)
         else:

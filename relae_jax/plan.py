@@ -196,14 +196,15 @@ def _check(settings: dict[str, Any], used: set[str], source: Source) -> None:
     for name in ("halve_at", "keep_best"):
         if settings[name] and not settings["validation"]:
             raise InputError(f"{name} chooses on validation rows; add --validation 0.1")
-    if settings["all_rows"] and settings["folds"]:
-        raise InputError("all_rows and folds cannot go together; choose one")
-    for name in ("tied", "pretrain_epochs", "width_rule"):
+    for first, second in (("all_rows", "folds"), ("depth", "width_rule")):
+        if settings[first] and settings[second]:
+            raise InputError(f"{first} and {second} cannot go together; choose one")
+    for name in ("tied", "pretrain_epochs", "depth", "width_rule"):
         if settings[name] and settings["network"] != "dense":
             raise InputError(f"{name} is for the dense network, not for {settings['network']}")
-    if settings["loss"] == "cross-entropy":
-        if settings["output"] == "linear" or settings["scaling"] in ("standard", "none"):
-            raise InputError("cross-entropy needs a sigmoid output, and scaling auto or minmax")
+    unbounded = settings["output"] == "linear" or settings["scaling"] in ("standard", "none")
+    if settings["loss"] == "cross-entropy" and unbounded:
+        raise InputError("cross-entropy needs a sigmoid output, and scaling auto or minmax")
     if not source.dataset.is_images:
         spatial = [name for name in FOR_IMAGES if name in used and settings[name]]
         if spatial or settings["network"] == "conv":
@@ -215,10 +216,11 @@ def _check(settings: dict[str, Any], used: set[str], source: Source) -> None:
 def _architecture(spec: Spec, model: Model, fold: Fold, pixels: bool) -> Architecture:
     data, features = fold.train.dataset, fold.preprocessor.width
     unit_range = spec.loss == "cross-entropy" or (pixels and _within_unit_range(fold))
+    hidden = (spec.latent,) * (spec.depth - 1) if spec.depth else spec.hidden
     return Architecture(
         network=spec.network,
         shape=(*data.x.shape[1:], 1)[:3] if data.is_images else (features,),
-        hidden=log_widths(features, spec.latent) if spec.width_rule else spec.hidden,
+        hidden=log_widths(features, spec.latent) if spec.width_rule else hidden,
         latent=spec.latent,
         activation=spec.activation,
         code_activation=spec.code_activation or "linear",

@@ -39,6 +39,8 @@ class Spec:
     """Widths (channels for conv) between input and code. With none, the encoder is one layer."""
     latent: int = 32
     """Width of the code. Tables: half the columns, at most 16."""
+    depth: int | None = None
+    """This many encoder layers, each as wide as the code, in place of the hidden widths."""
     width_rule: bool = False
     """Take the hidden widths from paper 1's rule: each is the log of the last, down to the code's."""
     activation: Activation = "relu"

@@ -28,6 +28,7 @@ _RANGES = {
     **dict.fromkeys(("learning_rate", "decay_epochs", "ridge"), (lambda v: v > 0, "above 0")),
     "shrinkage": (lambda v: 0 < v <= 1, "in (0, 1]"),
     "sparsity_target": (lambda v: 0 < v < 1, "in (0, 1)"),
+    "depth": (lambda v: 1 <= v <= 1000, "in [1, 1000]"),
     "folds": (lambda v: v >= 2, "at least 2"),
     "seed": (lambda v: 0 <= v < 2**32, "in [0, 2^32)"),
     "threshold": (lambda v: True, "any number"),

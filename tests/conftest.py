@@ -1,7 +1,25 @@
 import os
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
+from hypothesis import settings
+
+from relae_jax import Study
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keep converted data and compiled programs out of the user's cache, in subprocesses too."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setenv("RELAE_CACHE_DIR", str(folder))
+        jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -9,4 +27,23 @@ def data_dir():
     """The folder of real data sets; tests that need it skip where RELAE_DATA_DIR is unset."""
     if not os.environ.get("RELAE_DATA_DIR"):
         pytest.skip("RELAE_DATA_DIR is not set")
-    return Path(os.environ["RELAE_DATA_DIR"])
+    return Path(os.environ["RELAE_DATA_DIR"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Makes a study of one small shape, so that tests share compiled programs."""
+
+    def make(**changes):
+        base = Study(data="digits", model="rae", hidden=(16,), latent=8, epochs=4, batch_size=128)
+        return base.replace(**changes)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def weights():
+    """Gives all of one run's parameters as a vector."""
+    return lambda results, run=0: np.concatenate(
+        [leaf.ravel() for leaf in jax.tree.leaves(results.stack(run).params)]
+    )

@@ -18,7 +18,7 @@ class Evaluate:
     baselines: tuple[str, ...] = ()
     """Besides majority, raw and pca: kernel-pca lda isomap lle umap itml issml mmd-isomap, or all."""
     metrics: tuple[str, ...] = ()
-    """Besides the default ones: margin knn_accuracy trustworthiness continuity gram_error wasserstein, or all."""
+    """More of: margin knn_accuracy trustworthiness continuity gram_error wasserstein, or all."""
     report: bool = True
     """Write report.html, with its tables and figures."""
     data: str | None = None

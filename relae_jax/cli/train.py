@@ -39,9 +39,9 @@ class Train:
     config: tyro.conf.Positional[Path | None] = None
     """A Python file that defines `study`. A flag overrides it, and pins an axis that it sweeps."""
     data: str = "digits"
-    """A name (digits, mnist, fashion_mnist, cifar10, a UCI set, tfds:NAME, openml:NAME), a file or a folder."""
+    """A file, a folder or a name: digits, mnist, fashion_mnist, cifar10, iris, tfds:NAME, openml:NAME."""
     sweep: tuple[str, ...] = ()
-    """Axes, each name=a,b,c or name=start:stop:count (add :log for a log scale). Widths: hidden=512x256,none."""
+    """Axes: name=a,b,c or name=start:stop:count, with :log for a log scale. Widths: hidden=512x256,none."""
     out: Path | None = None
     """The study folder. The same command resumes there, and more --epochs extend. Unset: runs/NAME."""
     dry_run: bool = False

@@ -48,7 +48,7 @@ def last_layer_loss(
     h: Array, w: Array, b: Array, target: Target, form: Form, implementation: str = "plain"
 ) -> tuple[Array, Errors]:
     """The loss for `h` (n, m), `w` (m, d) and `b` (d,), differentiable in those three, and its two errors."""
-    if implementation == "plain":
+    if implementation != "fused":
         return output_loss(dense(h, w, form.precision) + b, target, form)
     from relae_jax.kernels import hopper
 

@@ -29,7 +29,7 @@ def write_csv(frame: pd.DataFrame, path: Path, **options: Any) -> None:
 def read_scores(folder: Path, runs: pd.DataFrame) -> pd.DataFrame:
     """`runs` with the metrics and baselines of `results.csv`, unless training has gone on since."""
     try:
-        saved = pd.read_csv(folder / RESULTS, dtype={"data": str}, float_precision="round_trip")
+        saved = pd.read_csv(folder / RESULTS, dtype={"data": str})
         scored = saved[saved["run"].notna()]
         if not all(
             scored[name].tolist() == runs[name].tolist() for name in ("run", "epochs_trained", "status")

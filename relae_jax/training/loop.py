@@ -143,7 +143,7 @@ class GroupTrainer:
             raise Interrupted(int(signal), saved=session.store.keeps_checkpoints)
 
     def save(self, finished: int | None) -> None:
-        """A checkpoint; then, unless `finished` is None, an outcome that records it as the epochs completed."""
+        """A checkpoint; then, unless `finished` is None, an outcome with that many epochs completed."""
         if devices.is_writer():
             self.session.store.save_checkpoint(self.number, self.ledger.arrays())
             if finished is not None:

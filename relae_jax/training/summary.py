@@ -33,9 +33,11 @@ def details(plan: Plan, chunk: int | None) -> list[str]:
             min(len(group.members), runs_at_once(group, chunk)),
             choose_placement(group),
         )
+        widths = "-".join(map(str, (a.features, *a.hidden, a.latent)))
         lines += [
-            f"group {number}: {', '.join(models)} on {group.source.name}, {_counted(len(group.members), 'run')}",
-            f"  {a.network} {'-'.join(map(str, (a.features, *a.hidden, a.latent)))}, {need.parameters:,} parameters,"
+            f"group {number}: {', '.join(models)} on {group.source.name},"
+            f" {_counted(len(group.members), 'run')}",
+            f"  {a.network} {widths}, {need.parameters:,} parameters,"
             f" {group.epochs:,} epochs of {group.steps:,} steps at batch {group.batch}",
             f"  memory: up to {memory.as_text(at_once * need.working)} for {at_once:,} at a time,"
             f" {memory.as_text(data_bytes)} of data ({placement}),"
