@@ -10,8 +10,8 @@ from relae_jax.evaluation.metric_names import ALL, HIGHER_IS_BETTER, USES_LABELS
 from relae_jax.validation import FIELDS, check_value
 
 
-def find_run(table: pd.DataFrame, settings: dict[str, Any]) -> int:
-    """The number of the only run with these settings."""
+def matching_runs(table: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
+    """The runs with these settings; at least one."""
     runs = table[table["run"].notna()]
     count = len(runs)
     for name, value in settings.items():
@@ -24,7 +24,14 @@ def find_run(table: pd.DataFrame, settings: dict[str, Any]) -> int:
         else:
             runs = runs[runs[name].isna() if value is None else runs[name] == value]
     if len(runs) == 0:
-        raise InputError(f"no run has {settings}; the runs are numbered 0 to {count - 1}")
+        wanted = " ".join(f"{name}={value}" for name, value in settings.items())
+        raise InputError(f"no run has {wanted}; the runs are numbered 0 to {count - 1}")
+    return runs
+
+
+def find_run(table: pd.DataFrame, settings: dict[str, Any]) -> int:
+    """The number of the only run with these settings."""
+    runs = matching_runs(table, settings)
     if len(runs) > 1:
         differing = [name for name in runs.loc[:, "data":"status"].columns[:-1] if runs[name].nunique() > 1]
         raise InputError(f"{len(runs)} runs match; give a run number, or choose by {', '.join(differing)}")

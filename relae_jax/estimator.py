@@ -15,6 +15,7 @@ from relae_jax.data.arrays import as_array, checked
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.matching import from_frame
 from relae_jax.errors import InputError
+from relae_jax.refitting import only_model
 from relae_jax.study import Study
 from relae_jax.validation import DATA_OPTIONS, check_name
 
@@ -91,12 +92,12 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train on an array (n, columns) or (n, height, width[, channels]), a sparse matrix or a DataFrame."""
+        """Train on a DataFrame, a sparse matrix, or an array: (n, columns), or a stack of images."""
         vars(self).pop("model_", None)  # a fit that fails leaves no earlier model behind
         X = self._validated(X, reset=True)
         data = from_frame(X) if isinstance(X, pd.DataFrame) else Dataset(checked(X, "X"))
         results = api.train(Study(data=data, all_rows=True, **self._settings()), progress=self.verbose)
-        self.model_ = results.model(0)
+        self.model_ = only_model(results)
         curves = results.curves
         self.loss_curve_ = curves["value"].to_numpy()[curves["term"] == "loss"]
         self.n_iter_ = len(self.loss_curve_)
