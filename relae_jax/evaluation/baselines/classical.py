@@ -96,7 +96,9 @@ def umap(x: np.ndarray, latent: int, seed: int) -> Embedding:
     model = import_extra("umap", "umap").UMAP(
         n_neighbors=max(2, min(15, len(x) - 1)), n_components=latent, init=start, random_state=seed, n_jobs=1
     )
-    codes = model.fit_transform(x)
+    with warnings.catch_warnings():  # about a default that a later umap-learn will change
+        warnings.filterwarnings("ignore", "compatibility_layout", FutureWarning)
+        codes = model.fit_transform(x)
     return Embedding(latent, model.transform, training_codes=codes)
 
 
