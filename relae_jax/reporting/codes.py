@@ -90,12 +90,13 @@ def plot_roc(
         ax.plot(
             false, true, label=f"{name} (AUC {areas[-1]:.3f})", linewidth=1.3, **canvas.line_style(number)
         )
-    chance = np.linspace(0, 1, 200) ** 3
-    ax.plot(chance, chance, color=canvas.GREY, dashes=(1, 2), linewidth=1, label="chance")
     ax.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(-0.01, 1), ylim=(0, 1.02))
     if min(areas) > 0.95:  # such curves differ only in the corner, which a log scale opens out
-        ax.set_xlim(0.001, 1)
+        lowest = min(np.interp(0.001, *line.get_data()) for line in ax.lines)
+        ax.set(xlim=(0.001, 1), ylim=(max(0, lowest - 0.05), 1.005))
         canvas.use_log(ax, "x")
+    else:
+        ax.plot([0, 1], [0, 1], color=canvas.GREY, dashes=(1, 2), linewidth=1, label="chance")
     ax.grid(alpha=0.25)
     canvas.legend(ax)
     return ax
@@ -150,4 +151,4 @@ def _colours(rows: Rows, positions: np.ndarray, classes: list[Any]) -> dict[str,
 
 
 def _swatch(label: Any, colour: str) -> Line2D:
-    return Line2D([], [], marker="o", linestyle="", markersize=5, color=colour, label=canvas.plain(label, 24))
+    return Line2D([], [], marker="o", linestyle="", markersize=5, color=colour, label=canvas.plain(label, 30))

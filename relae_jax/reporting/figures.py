@@ -85,7 +85,7 @@ def run_figures(part: Scores) -> Iterator[Illustration]:
     )
 
     which = _which(part.examples(codes.RUNS))
-    caption = f"{which}: codes of {kind} rows on their first two principal axes. raw shows the inputs so."
+    caption = f"{which}: codes of {kind} rows on their first two principal axes; raw stands for the inputs."
     yield Illustration("projections", "The codes in two dimensions", caption, codes.plot_projections(part))
 
     if "auc" in part.metrics and len(np.unique(np.asarray(fold.held_out.y))) > 1:

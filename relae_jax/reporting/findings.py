@@ -107,8 +107,10 @@ def _result(part: Scores, metric: str) -> str:
             f" flatter its score. To choose, {advice}."
         )
     winners = part.winners
-    models = " or ".join(winners["model"].value_counts().index)
-    choice = ", ".join(filter(None, [models, choices_text(winners, part.axes)]))
+    choice = " or ".join(
+        " with ".join(filter(None, [str(model), choices_text(rows, part.axes)]))
+        for model, rows in winners.groupby("model", sort=False)
+    )
     who = "Each fold and seed chose on its own validation" if len(winners) > 1 else "Chosen on validation"
     labels = ", which uses labels" if metric.removeprefix("val_") in USES_LABELS else ""
     return (
@@ -130,7 +132,8 @@ def _scores(part: Scores, rows: pd.DataFrame, metric: str) -> str:
     like = reference[metric].abs().mean()
     mean, low, high = (wording.number(metric, value, like, "+") for value in gap[:3])
     unit = " points" if wording.about(metric).percent else ""
-    verdict = "a clear difference" if gap.p_value < 0.05 else "no clear difference"
+    side = "better" if (gap.mean > 0) == wording.higher_is_better(metric) else "worse"
+    verdict = f"{side} than PCA" if gap.p_value < 0.05 else "no clear difference"
     return f"{text}. Against PCA that is {mean}{unit} (95% interval {low} to {high}): {verdict}"
 
 

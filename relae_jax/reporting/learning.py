@@ -27,8 +27,8 @@ def plot_learning_curves(
     `runs` are run numbers. By default they are six from one fold, spread over the sweep.
     """
     part = scores_of(results, data)
-    names, curves = part.required_examples(RUNS, runs), part.results.curves
-    curves = curves[curves["run"].isin(names)]
+    names = part.examples(RUNS, runs) or part.examples(RUNS, part.runs["run"].head(RUNS))  # all diverged
+    curves = part.results.curves[part.results.curves["run"].isin(names)]
     if not (curves["term"] == term).any():
         raise unknown("term", term, curves["term"].unique())
     curves = curves[(curves["term"] == term) & np.isfinite(curves["value"])]

@@ -85,7 +85,8 @@ def _tables(part: Scores, suffix: str, files: Attachments) -> Iterator[Block]:
     rows = "Validation" if part.metrics[0].startswith("val_") else "Held-out"
     caption = f"{rows} scores; ± is the standard deviation over seeds and folds, where there are several."
     if part.can_choose and part.axes:
-        how = f" Each fold and seed chose each model's settings by validation {wording.about(part.metric(None)).title}."
+        score = wording.about(part.metric(None)).title
+        how = f" Each fold and seed chose each model's settings by validation {score}."
         table = tables.chosen_models(part)
         yield _table(
             f"models{suffix}", "Each model, as chosen on validation rows", caption + how, table, files

@@ -122,8 +122,12 @@ class Scores:
         return dict(zip(map(int, picks["run"]), self.labels(picks), strict=True))
 
     def required_examples(self, most: int, runs: Sequence[int] | None) -> dict[int, str]:
+        """As `examples`, for a plot that needs their weights."""
         if not (names := self.examples(most, runs)):
             raise InputError("there is no run to show: all have diverged, or are not yet trained")
+        table = self.results.table
+        if len(diverged := table.loc[table["run"].isin(names) & (table["status"] == "diverged"), "run"]):
+            raise InputError(f"run {diverged.iloc[0]} diverged, so it has no codes to show; choose another")
         return names
 
     def _scored(self, prefix: str) -> list[str]:
@@ -145,7 +149,8 @@ def by_data_set(results: Results) -> list[Scores]:
         ignored = table[name].groupby([table["model"], member]).transform("nunique") > 1
         if name == "latent":
             ignored |= table["model"].isin(["majority", "raw"]) & table["run"].isna()
-        table[name] = table[name].mask(ignored).convert_dtypes(convert_floating=False)
+        whole = pd.api.types.is_integer_dtype(table[name])
+        table[name] = (table[name].astype("Int64") if whole else table[name]).mask(ignored)
     table = table.drop_duplicates(["data", "model", *REPEAT, *axes])
     return [Scores(results, str(name), rows) for name, rows in table.groupby("data", sort=False)]
 

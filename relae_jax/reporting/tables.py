@@ -121,7 +121,7 @@ def across_data_sets(contenders: pd.DataFrame, metric: str) -> Table:
 
 
 def ranks(ranking: statistics.Ranking, contenders: pd.DataFrame, metric: str) -> Table:
-    """Each method's mean rank, and both tests of it against PCA (or the last, where PCA is not one method)."""
+    """Each method's mean rank, and both tests of it against PCA (or else against the last)."""
     methods, rows = ranking.ranks.index, contenders[contenders["status"].isin(FINISHED)]
     reference = REFERENCE if REFERENCE in methods else methods[-1]
     pairs = [statistics.wilcoxon(rows, metric, {"method": name}, {"method": reference}) for name in methods]
