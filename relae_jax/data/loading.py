@@ -55,7 +55,7 @@ def load_data(source: Any, label: str | int | None = None, labels: Any = None, *
         labels = read_labels(_in_order(picked, dataset, content), settings.task)
         dataset = labelled(dataset, labels, content.source)
 
-    test = content.test if isinstance(content, Arrays) else None
+    test: Content | None = content.test if isinstance(content, Arrays) else None
     if given["test"] is not None:
         rows = _named_or_same(given["test"], settings, dataset.x.shape[1:])
         test = _read(rows, settings, header_names(dataset.columns), _name(given["test"], "the test data"))
