@@ -79,7 +79,7 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.random_state = random_state
         self.verbose = verbose
         self._other_names = tuple(settings)
-        vars(self).update(settings)
+        self.__dict__.update(settings)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | {name: getattr(self, name) for name in self._other_names}
@@ -88,12 +88,12 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         for name in sorted(params.keys() - self.get_params().keys()):
             _check_parameter(name)
             self._other_names += (name,)
-        vars(self).update(params)
+        self.__dict__.update(params)
         return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on a DataFrame, a sparse matrix, or an array: (n, columns), or a stack of images."""
-        vars(self).pop("model_", None)  # a fit that fails leaves no earlier model behind
+        self.__dict__.pop("model_", None)  # a fit that fails leaves no earlier model behind
         X = self._validated(X, reset=True)
         data = from_frame(X) if isinstance(X, pd.DataFrame) else Dataset(checked(X, "X"))
         results = api.train(Study(data=data, all_rows=True, **self._settings()), progress=self.verbose)

@@ -10,7 +10,13 @@ from relae_jax.results import Results
 from relae_jax.trained import TrainedModel
 from relae_jax.validation import DATA_OPTIONS
 
-_NOTHING_TO_CHOOSE = {"folds": None, "validation": 0, "keep_best": None, "halve_at": (), "tolerance": 0}
+_NOTHING_TO_CHOOSE: dict[str, Any] = {
+    "folds": None,
+    "validation": 0,
+    "keep_best": None,
+    "halve_at": (),
+    "tolerance": 0,
+}
 
 
 def refit(

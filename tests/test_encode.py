@@ -92,7 +92,7 @@ def test_a_new_file_has_its_own_order_and_dialect():
 
 
 def test_a_file_with_no_header_may_lack_its_label_and_its_footer():
-    lines = TABLE.to_csv(index=False, header=False, sep="|")
+    lines = TABLE.to_csv(index=False, header=False, sep="|", float_format="%g")
     Path("bare.txt").write_text(lines + "checked|by|the|lab|on|Monday\n")
     flags = "--label -1 --ids 0 --missing -999 --header-rows 0 --skip-footer 1 --delimiter |"
     relae(f"train --data bare.txt {flags} {SMALL} --out bare")

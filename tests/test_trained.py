@@ -141,7 +141,7 @@ def test_refit_trains_the_chosen_settings_on_all_rows():
         refit(results)
 
 
-@pytest.mark.parametrize("stopping", [{"tolerance": 1e3}, {"keep_best": "mse", "validation": 0.2}])
+@pytest.mark.parametrize("stopping", [{"tolerance": 1e30}, {"keep_best": "mse", "validation": 0.2}])
 def test_refit_stops_where_the_run_did(stopping):
     rising = {"learning_rate": 30, "warmup_epochs": 20}  # later epochs are worse
     results = train(Dataset(X), epochs=20, **rising, **stopping)
