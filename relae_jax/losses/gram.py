@@ -14,7 +14,7 @@ from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
 from relae_jax.losses.operands import HIGHEST, as_float, paired_rows, product
 from relae_jax.losses.relations import hard_threshold, relate
 
-CPU_BLOCK, ACCELERATOR_BLOCK = 512, 4096
+CPU_BLOCK, ACCELERATOR_BLOCK = 1024, 4096
 State = tuple[Array, list]  # the loss by block of rows, and the two gradients so far
 
 
@@ -34,7 +34,7 @@ def gram_loss(
         x, x_hat: (n, ...) rows and their reconstruction. Both can be differentiated.
         threshold: τ keeps similarities of at least this, and zeroes the rest. It may be traced.
         relation: "dot", "centred" (both sides minus the mean of x) or "cosine".
-        block_size: the most rows in a block; by default 512 on a CPU and 4,096 elsewhere.
+        block_size: the most rows in a block; by default 1,024 on a CPU and 4,096 elsewhere.
         precision: of the products. "default" allows TF32 on a GPU. 16-bit input is multiplied in 16 bits.
 
     >>> float(gram_loss(jnp.eye(2), 2 * jnp.eye(2)))
