@@ -83,7 +83,9 @@ def test_every_way_of_saving_gives_the_same_data(way, people, people_x, write):
 @given(
     seed=st.integers(0, 1000),
     shape=st.tuples(st.integers(2, 40), st.integers(2, 12)),
-    dialect=st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", ".")]),
+    dialect=st.sampled_from(
+        [(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", "."), (" ", ",")]
+    ),
     header=st.booleans(),
     title=st.booleans(),
 )
@@ -105,6 +107,9 @@ def test_numbers_survive_any_dialect(tmp_path_factory, seed, shape, dialect, hea
         ("left,,right,\nx,y,x,y\n5,2,3,4\n4,5,6,1\n", ["left x", "left y", "right x", "right y"], 2),
         ("colour,size\nred,big\nred,small\n", ["colour", "size"], 2),
         ("red,big\nred,small\nred,big\n", None, 3),
+        ("0,1,2\n51,35,14\n49,30,17\n", ["0", "1", "2"], 2),
+        ("1,2,3\n5.1,3.5,1.4\n4.9,3.0,1.7\n", ["1", "2", "3"], 2),
+        ("x,,,\ny,1,2,3\nx,3,4,4\ny,1,2,3\n", None, 4),
         ("1,2,3\n4,5,6\n", None, 2),
         ("0,1,2\n1,0,2\n", None, 2),
         ("?,?,3.5\n4,5,6\n4,1,2\n", None, 3),
@@ -163,6 +168,12 @@ def test_what_shows_only_late_in_a_file(write):
 
 def test_a_stray_word_late_in_a_long_file(write, refused):
     refused(lambda: load_data(write("a,b\n" + "5,7\n" * 300_000 + "5,oops\n")), "row 300002", "'oops'")
+
+
+def test_a_last_row_called_average_is_a_footer_only_if_it_holds_the_means(write):
+    rows = "size,a,b\nsmall,1,10\nlarge,3,20\n"
+    assert len(load_data(write(rows + "average,2,15\n"))) == 2
+    assert len(load_data(write(rows + "average,2.5,12\n"))) == 3
 
 
 def test_a_row_of_missing_cells_is_a_row(write):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from relae_jax.data.options import DataOptions
@@ -10,7 +11,7 @@ from relae_jax.data.tables import cells
 from relae_jax.data.tables.layout import Row
 from relae_jax.data.tables.table import counted
 
-TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
 
 
 def without_footer(frame: pd.DataFrame, options: DataOptions) -> tuple[pd.DataFrame, str]:
@@ -35,6 +36,10 @@ def _is_footer(frame: pd.DataFrame) -> bool:
     if last.index[0] != words[0] or cells.is_number(cell) or (column == cell).sum() > 1:
         return False
     is_sentence = len(last) == 1 and frame.shape[1] > 2 and len(cell.split()) > 1
+    if cell.casefold() in ("mean", "average"):  # or else a category, so the numbers must bear it out
+        numbers = frame.select_dtypes("number")
+        close = np.isclose(numbers.iloc[:-1].mean(), numbers.iloc[-1], rtol=0.01)
+        return len(frame) > 2 and 2 * close.sum() > len(close)
     return is_sentence or bool(TOTAL.fullmatch(cell))
 
 

@@ -100,7 +100,8 @@ class _Sample:
         filled = [cell for cell in row if cell]
         if filled[0].startswith("#") and not self.is_commented_header(row):
             return len(row) != self.width or len(filled) < len(self.used)
-        if filled[0] in self.absent or cells.is_number(filled[0]):
+        is_category = any(filled[0] in other for other in self.body if other is not row)
+        if is_category or filled[0] in self.absent or cells.is_number(filled[0]):
             return False
         if len(filled) == 1 and len(self.used) > 1:
             return len(row) != self.width or len(self.used) > 2 or row[self.used[0]] == filled[0]
@@ -153,10 +154,15 @@ class _Sample:
             return False
         if not row[0] or self.count(row, self.numeric)[1]:
             return values[0] in (0, 1) or values[0] in YEARS
-        seen = [value for other in below for value in other]
         if values[0] in YEARS:
             return not any(value in YEARS for value in below[0])
-        return values[0] == 0 and not all(value.is_integer() for value in seen)
+        seen = {value for other in below for value in other}
+        if values[0] == 1:
+            return len(values) > 2 and 2 * sum(value.is_integer() for value in seen) < len(seen)
+        # Among whole numbers, 0, 1, 2 is a header unless chance could well have given such a row.
+        is_unlikely = len(values) > 2 and len(seen) ** len(values) > 100
+        is_range = below[0] == [value + len(values) for value in values]
+        return values[0] == 0 and not is_range and (is_unlikely or not all(map(float.is_integer, seen)))
 
     def is_unlike_its_columns(self, number: int) -> bool:
         """Among words alone, a header is a row whose cells do not come again beneath it."""

@@ -133,16 +133,22 @@ def _find_dialect(content: bytes, options: DataOptions, source: str) -> _Text:
             sample.insert(0, re.sub(r" *([,;|\t]) *| +", lambda gap: gap[1] or " ", line))
     if not sample:
         raise InputError(f"{source} holds no rows")
-    # Spaces separate cells only in lines with numbers; "head and neck" and "class 1" are single cells.
-    words = [line.split() or [""] for line in sample]
-    is_phrase = len({first for first, *_ in words}) == 1 < len(words) and all(len(w) == 2 for w in words)
-    has_numbers = any(cells.is_number(word) for line in words for word in line)
-    spaced = has_numbers and (not is_phrase or cells.is_number(words[0][0]))
-    candidates = [given] if given else [",", ";", "\t", "|", *[" "] * spaced]
-    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
+    delimiters = [given] if given else _possible_delimiters(sample)
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=delimiters)
     if dialect is None and not given:
         raise InputError(f"cannot tell what separates the cells of {source}; give --delimiter")
     return _Text(content, given or dialect.delimiter or "\t", (dialect and dialect.quotechar) or '"')
+
+
+def _possible_delimiters(lines: list[str]) -> list[str]:
+    """A space separates only lines with numbers: "head and neck" and "class 1" are single cells."""
+    words = [line.split(" ") for line in lines]
+    if sum("," in word and cells.is_number(word) for word in words[-1]) > max(1, len(words[-1]) // 2):
+        return [" "]  # the commas of "1,5 2,5" are decimal marks
+    first = words[0][0]
+    is_phrase = len(words) > 1 and not cells.is_number(first) and all(line[:-1] == [first] for line in words)
+    has_numbers = any(cells.is_number(word) for line in words for word in line)
+    return list(",;\t| " if has_numbers and not is_phrase else ",;\t|")
 
 
 def _first_rows(text: _Text, options: DataOptions) -> list[list[str]]:
