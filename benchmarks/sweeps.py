@@ -32,7 +32,7 @@ TARGETS = (
 
 
 def ours(workload: Workload, x: np.ndarray, folds: int, epochs: int, **settings: str) -> float:
-    """Seconds a run and step inside `relae_jax.train`, from the end of its first epoch to that of its last."""
+    """Seconds a run and step inside `relae_jax.train`, between the ends of its first and last epochs."""
     weight = "wasserstein_weight" if workload.model == "ae-wd" else "alpha"
     study = relae_jax.Study(
         data=x,

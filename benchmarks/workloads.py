@@ -38,7 +38,7 @@ class Workload:
         return np.random.default_rng(0).random((rows, *self.shape), np.float32) ** 6 + np.float32(1e-4)
 
     def floor_seconds(self, precision: str) -> float:
-        """One run's step at the device's measured peak: the products that it needs, or its weights' traffic."""
+        """One run's step at the device's measured peak: its products, or else its weights' traffic."""
         weights = sum(inputs * outputs for inputs, outputs in self.layers)
         features = self.layers[0][0]
         # Six products a layer, less the gradient of the inputs; two of batch × batch × features.

@@ -32,7 +32,8 @@ def test_a_flag_overrides_a_config_and_pins_its_axis(tmp_path, capsys):
     config = tmp_path / "mine.py"
     config.write_text(
         "from relae_jax import Study\n"
-        "study = Study(latent=5, tied=True, sweep={'alpha': '0:1:3', 'seed': [1, 2], 'data': ['digits', 'nope']})"
+        "axes = {'alpha': '0:1:3', 'seed': [1, 2], 'data': ['digits', 'nope']}\n"
+        "study = Study(latent=5, tied=True, sweep=axes)"
     )
     flags = ["--data", "digits", "--seed", "0", "--hidden", "--no-tied", "--dry-run"]
     assert main(["train", str(config), *flags, "--sweep", "batch-size=32,64"]) == 0

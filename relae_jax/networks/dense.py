@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jax import Array
 
 from relae_jax.kernels.products import dense
@@ -65,13 +64,14 @@ class DenseAutoencoder(nn.Module):
             h = self.activate(self.up(layer, h))
         return h
 
-    def encode(self, x: Array) -> Array:
+    def encode(self, x: Array) -> tuple[Array, Array | None]:
+        """The code before its activation, and a variational network's log variance."""
         h = self.level(self.depth - 1, x)
         code = self.up(self.depth - 1, h)
         if not self.architecture.variational:
-            return code
+            return code, None
         spread = dense(h, self.spread_kernel, self.architecture.precision, transposed=True)
-        return jnp.concatenate([code, spread + self.spread_bias], axis=1)
+        return code, spread + self.spread_bias
 
     def after_first_layer(self, first: Array) -> Array:
         """The code before its activation, from the first layer's output before its own."""

@@ -29,8 +29,11 @@ class Pair(nn.Module):
     encoder: nn.Module
     decoder: nn.Module
 
-    def encode(self, x: Array) -> Array:
-        return self.encoder(x.reshape(len(x), *self.architecture.shape))
+    def encode(self, x: Array) -> tuple[Array, Array | None]:
+        a = self.architecture
+        outputs = self.encoder(x.reshape(len(x), *a.shape))
+        chex.assert_shape(outputs, (len(x), a.encoder_outputs))
+        return outputs[:, : a.latent], outputs[:, a.latent :] if a.variational else None
 
     def decode(self, code: Array) -> Array:
         return self.decoder(code).reshape(len(code), -1)
@@ -74,9 +77,7 @@ class Network:
         a = self.architecture
 
         def both(module: Any) -> None:
-            code = module.encode(mean[None])
-            chex.assert_shape(code, (1, a.encoder_outputs))
-            chex.assert_shape(module.decode(code[:, : a.latent]), (1, a.features))
+            chex.assert_shape(module.decode(module.encode(mean[None])[0]), (1, a.features))
 
         variables = self.module.init(key, method=both)
         if state := set(variables) - {"params"}:
@@ -91,11 +92,10 @@ class Network:
 
     def posterior(self, params: Params, x: Array) -> tuple[Array, Array | None]:
         """The code (n, latent), and its log variance if the network is variational."""
-        a = self.architecture
-        outputs = self.bind(params).encode(x)
-        if a.variational:  # the bound keeps exp() finite
-            return outputs[:, : a.latent], jnp.clip(outputs[:, a.latent :], -30, 20)
-        return self.activate_code(outputs), None
+        code, log_variance = self.bind(params).encode(x)
+        if log_variance is None:
+            return self.activate_code(code), None
+        return code, jnp.clip(log_variance, -30, 20)  # the bound keeps exp() finite
 
     def encode(self, params: Params, x: Array) -> Array:
         return self.posterior(params, x)[0]
