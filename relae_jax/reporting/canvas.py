@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from relae_jax.reporting import wording
@@ -44,7 +45,7 @@ def panels(count: int, width: float, height: float, columns: int = 3) -> list[Ax
     """`count` axes on a new figure, each about `width` by `height` inches."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure((width * columns, height * rows), layout="constrained")
+    figure = Figure((width * columns, height * rows), layout=ConstrainedLayoutEngine(wspace=0.05))
     return [figure.add_subplot(rows, columns, place + 1, axes_class=Panel) for place in range(count)]
 
 
@@ -57,9 +58,20 @@ def prepare(ax: Axes | None, width: float = 6.0, height: float = 3.8) -> Axes:
     return ax
 
 
-def plain(text: Any, most: int = 40) -> str:
+def plain(text: Any, most: int = 90) -> str:
     """Text that matplotlib draws as it stands, and never as mathematics."""
     return wording.printable(text, most).replace("$", r"\$")
+
+
+def folded(label: str, width: int) -> str:
+    """A run's label, broken after commas into lines of about `width` letters."""
+    lines: list[str] = []
+    for part in label.split(", "):
+        if lines and len(lines[-1]) + len(part) + 2 <= width:
+            lines[-1] += f", {part}"
+        else:
+            lines.append(part)
+    return ",\n".join(lines)
 
 
 def line_style(number: int) -> dict[str, Any]:
@@ -72,8 +84,12 @@ def legend(ax: Axes, handles: Sequence[Any] | None = None, **options: Any) -> No
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if handles:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
-        labels = [handle.get_label() for handle in handles]
+        labels = [folded(handle.get_label(), 36) for handle in handles]
         ax.legend(handles, labels, frameon=False, fontsize=SMALL, **place | options)
+
+
+def axis_label(name: str, averaged: Sequence[str]) -> str:
+    return plain(name) + (f"\n(mean over {folded(plain(', '.join(averaged)), 26)})" if averaged else "")
 
 
 def spans_decades(values: Any, ratio: float = LOG_RATIO) -> bool:

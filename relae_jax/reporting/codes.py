@@ -40,24 +40,26 @@ def plot_projections(
     methods = _methods(scores_of(results, data), runs, baselines)
     across = min(len(methods), ROW_OF_PANELS)
     down = -(-len(methods) // across)
-    ax = canvas.prepare(ax, 1.3 + 2.2 * across, 2.6 * down)
+    titles = [canvas.folded(name, 28) for name, *_ in methods]
+    height = 2.4 + 0.16 * max(title.count("\n") for title in titles)
+    ax = canvas.prepare(ax, 1.3 + 2.2 * across, height * down)
     ax.set(xticks=[], yticks=[], frame_on=False)
     first, _ = unseen_rows(methods[0][1])
     classes = _commonest_classes(first)
-    for place, (name, fold, method) in enumerate(methods):
+    for place, (_, fold, method) in enumerate(methods):
         rows, _ = unseen_rows(fold)
         positions = sample(len(rows), min(POINTS, max(2, POINT_VALUES // rows.preprocessor.width)))
         positions = np.random.default_rng(0).permutation(positions)  # so that no class is drawn on top
         codes = encode_rows(method if isinstance(method, Embedding) else Networks(method), rows, positions)[0]
         row, column = divmod(place, across)
-        panel = ax.inset_axes((column / across, (down - 1 - row) / down, 0.96 / across, 0.86 / down))
+        panel = ax.inset_axes((column / across, (down - 1 - row) / down, 0.96 / across, 2.1 / height / down))
         size = np.clip(4000 / len(codes), 5, 22)
         colours = _colours(rows, positions, classes)
         points = panel.scatter(
             *_project(codes).T, s=size, linewidths=0, alpha=0.8, rasterized=True, **colours
         )
         panel.set(xticks=[], yticks=[])
-        panel.set_title(name.replace(", ", "\n", 1) if len(name) > 26 else name, fontsize=9)
+        panel.set_title(titles[place], fontsize=9)
         panel.spines[:].set_color("#bbbbbb")
     if classes:
         handles = [_swatch(label, colour) for label, colour in zip(classes, canvas.COLOURS, strict=False)]
@@ -91,7 +93,8 @@ def plot_roc(
             false, true, label=f"{name} (AUC {areas[-1]:.3f})", linewidth=1.3, **canvas.line_style(number)
         )
     ax.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(-0.01, 1), ylim=(0, 1.02))
-    if min(areas) > 0.95:  # such curves differ only in the corner, which a log scale opens out
+    # Good curves differ only in the corner, which a log scale opens out if there are rows enough.
+    if min(areas) > 0.95 and len(methods[0][1].held_out) >= 300:
         lowest = min(np.interp(0.001, *line.get_data()) for line in ax.lines)
         ax.set(xlim=(0.001, 1), ylim=(max(0, lowest - 0.05), 1.005))
         canvas.use_log(ax, "x")
@@ -126,8 +129,9 @@ def _methods(
 
 def _project(codes: np.ndarray) -> np.ndarray:
     """(n, 2). Codes of one unit, or with no spread, lie on a line."""
-    centred = np.nan_to_num(codes - codes.mean(axis=0), posinf=0, neginf=0).astype(np.float64)
-    points = centred @ principal_axes(centred.copy(), 2, 0) if centred.any() else centred[:, :1]
+    centred = np.nan_to_num(codes - codes.mean(axis=0, dtype=np.float64), posinf=0, neginf=0)
+    varies = np.ptp(centred, axis=0).any()
+    points = centred @ principal_axes(centred.copy(), 2, 0) if varies else centred[:, :1]
     return np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
 
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from relae_jax.reporting import canvas, codes, learning, ranks, reconstructions, sweeps, wording
+from relae_jax.reporting import canvas, codes, findings, learning, ranks, reconstructions, sweeps, wording
 from relae_jax.reporting.scores import Scores, unseen_rows
 from relae_jax.reporting.tables import MOST_COMPARED
 
-MOST_AXES, MOST_HEAT_MAPS, MOST_TERMS = 3, 2, 6
+MOST_AXES, MOST_HEAT_MAPS, MOST_TERMS = 3, 2, 9
 PROBE_ROWS = 5000
 """The ROC curves' probes are fitted anew, on at most this many training rows."""
 
@@ -28,8 +28,9 @@ def score_figures(part: Scores) -> Iterator[Illustration]:
     if part.headline is None or part.runs[part.headline].isna().all():
         return
     prefix = "val_" * part.headline.startswith("val_")
-    wanted = dict.fromkeys([part.headline, f"{prefix}mse", f"{prefix}recall_at_10"])
-    metrics = [name for name in wanted if name in part.metrics]
+    others = ["balanced_accuracy"] * bool(findings.imbalance(part)) + ["mse", "recall_at_10"]
+    wanted = dict.fromkeys([part.headline, *(prefix + name for name in others)])
+    metrics = [name for name in wanted if name in part.metrics][:3]
     axes = sorted(part.axes, key=lambda name: -part.runs[name].nunique(dropna=False))
     repeated = len(part.runs[["seed", "fold"]].drop_duplicates()) > 1
 
@@ -105,7 +106,8 @@ def _side_by_side(
     plot: Callable[..., Axes], subjects: Sequence[Any], width: float = 3.5, height: float = 3.0
 ) -> Axes:
     """A panel for each subject, under one legend."""
-    panels, handles = canvas.panels(len(subjects), width, height), {}
+    columns = 4 if len(subjects) in (4, 7, 8) else 3  # so that no panel has a row to itself
+    panels, handles = canvas.panels(len(subjects), width * 3 / columns, height, columns), {}
     for subject, ax in zip(subjects, panels, strict=True):
         if legend := plot(subject, ax=ax).get_legend():
             legend.remove()

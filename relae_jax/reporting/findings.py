@@ -16,7 +16,7 @@ IMBALANCE = 0.15
 
 TROUBLES = {
     "diverged": "no score; try a lower --learning-rate",
-    "dropped": "by halving, and scored where they stopped",
+    "dropped": "halving stopped them early, and they are scored as they were then",
     "unfinished": "scored where they stopped; run the training command again to finish them",
 }
 
@@ -27,11 +27,12 @@ def overview(results: Results) -> str:
     data = names[0] if len(names) == 1 else wording.counted(len(names), "data set")
     axes = [name for name in results.axes if name not in ("data", "seed", "model")]
     details = [f"{name}: {wording.counted(runs[name].nunique(dropna=False), 'value')}" for name in axes]
+    folds = 1 if "folds" in results.axes else folds
     details += [
         wording.counted(count, noun) for count, noun in ((folds, "fold"), (seeds, "seed")) if count > 1
     ]
     what = f"{wording.counted(len(runs), 'run')} of {wording.listed(runs['model'].unique(), 10)} on {data}"
-    return what + (f" ({', '.join(details)})." if details else ".")
+    return what + (f" ({'; '.join(details)})." if details else ".")
 
 
 def troubles(results: Results) -> list[str]:
@@ -47,7 +48,7 @@ def troubles(results: Results) -> list[str]:
 def findings(part: Scores) -> list[str]:
     if part.headline is None:
         return ["No rows were held out, so there are no scores."]
-    sentences = [_result(part, part.headline), _baselines(part, part.headline), _imbalance(part)]
+    sentences = [_result(part, part.headline), _baselines(part, part.headline), imbalance(part)]
     if part.headline.startswith("val_"):
         sentences.append("No rows were held out: these scores come from validation rows, and flatter a pick.")
     return [sentence for sentence in sentences if sentence]
@@ -62,7 +63,7 @@ def across(parts: list[Scores], rows: pd.DataFrame, metric: str) -> list[str]:
             if all(part.can_choose for part in parts)
             else "No setting is called the best. To choose, train with --validation 0.1."
         )
-    if imbalanced := [part.name for part in parts if _imbalance(part)]:
+    if imbalanced := [part.name for part in parts if imbalance(part)]:
         sentences.append(f"Imbalanced classes in {wording.listed(imbalanced)}: see balanced accuracy too.")
     if ranked := ranking(rows, metric):
         sentences.append(_ranking_text(ranked, metric))
@@ -72,7 +73,7 @@ def across(parts: list[Scores], rows: pd.DataFrame, metric: str) -> list[str]:
 def ranking(contenders: pd.DataFrame, metric: str) -> statistics.Ranking | None:
     """Friedman's ranking, where enough methods have a score on every data set. The majority is no rival."""
     rows = contenders[(contenders["model"] != "majority") & contenders["status"].isin(FINISHED)]
-    if rows.duplicated(["data", "method", *statistics.REPEAT]).any():  # the splits themselves were swept
+    if rows.duplicated(["data", "method", *statistics.REPEAT]).any():  # the rows themselves were swept
         return None
     data_sets, methods = (
         statistics.score_matrix(rows, metric, "method").dropna(how="all").dropna(axis=1).shape
@@ -100,7 +101,12 @@ def _result(part: Scores, metric: str) -> str:
     if not part.can_choose:
         means = scored.groupby(["model", *part.axes], dropna=False)[metric].mean()
         low, high = (wording.score(metric, value) for value in (means.min(), means.max()))
-        span = f"is {low}" if low == high else f"runs from {low} to {high} over the settings"
+        span = f"is {low}" if low == high else f"runs from {low} to {high}"
+        span += " over the settings" if part.axes else " over the models"
+        if not part.same_rows:
+            return (
+                f"The {_held_out(metric)} {span}. They split or read the data differently, so none is chosen."
+            )
         advice = "finish training" if scored["validation"].any() else "train with --validation 0.1"
         return (
             f"The {_held_out(metric)} {span}. None is called the best, as picking by held-out rows would"
@@ -124,7 +130,11 @@ def _scores(part: Scores, rows: pd.DataFrame, metric: str) -> str:
         text += f" (balanced accuracy {wording.score(balanced, rows[balanced].mean())})"
     reference = part.contenders[part.contenders["model"] == REFERENCE]
     pairs = pd.concat([rows.assign(side="run"), reference.assign(side=REFERENCE)])
-    if reference[metric].isna().all() or pairs.duplicated(["side", *statistics.REPEAT]).any():
+    if (
+        metric.startswith("val_")
+        or reference[metric].isna().all()
+        or pairs.duplicated(["side", *statistics.REPEAT]).any()
+    ):
         return text
     gap = statistics.paired_difference(pairs, metric, {"side": "run"}, {"side": REFERENCE})
     if math.isnan(gap.low):
@@ -148,7 +158,7 @@ def _baselines(part: Scores, metric: str) -> str:
     return f"The baselines' {wording.title(metric)}: {', '.join(phrases)}." if phrases else ""
 
 
-def _imbalance(part: Scores) -> str:
+def imbalance(part: Scores) -> str:
     error = part.headline or ""
     if not error.endswith("error"):
         return ""

@@ -57,7 +57,8 @@ def plot_critical_difference(
         level, edge = first_name + (place if on_left else count - 1 - place), 1 if on_left else count
         edge += -margin if on_left else margin
         ax.plot([rank, rank, edge], [0, level, level], color=canvas.GREY, linewidth=0.9, clip_on=False)
-        name = f" {canvas.plain(method)}{marks.get(method, '')} ({rank:.2f}) "
+        name = f"{canvas.plain(method)}{marks.get(method, '')} ({rank:.2f})"
+        edge += -margin / 4 if on_left else margin / 4
         ax.text(edge, level, name, ha="right" if on_left else "left", va="center", fontsize=9)
     for number, (first, last) in enumerate(bars):
         span, level = [ranks[first], ranks[last]], [0.5 + 0.45 * number] * 2

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from relae_jax.data.folds import Rows
+from relae_jax.data.tables.table import POSITIONAL_NAME
 from relae_jax.evaluation.coders import Networks, encoded_blocks, sample
 from relae_jax.reporting import canvas
 from relae_jax.reporting.scores import Scores, scores_of, unseen_rows
@@ -57,7 +58,7 @@ def _images(results: Results, names: dict[int, str], rows: Rows, ax: Axes | None
     ax = canvas.prepare(ax, 9.0, 0.2 + min(7.5 * mosaic.shape[0] / mosaic.shape[1], 1.0 * len(strips)))
     ax.imshow(mosaic, interpolation="nearest" if width <= 64 else "auto")
     centres = np.arange(len(strips)) * (height + gap) + (height - 1) / 2
-    ax.set_yticks(centres, ["input", *(canvas.plain(name).replace(", ", "\n", 2) for name in names.values())])
+    ax.set_yticks(centres, ["input", *(canvas.folded(canvas.plain(name), 20) for name in names.values())])
     ax.set_xticks([])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -83,7 +84,8 @@ def _columns(results: Results, names: dict[int, str], ax: Axes | None) -> Axes:
             ax.plot(
                 kept[run][order], range(len(order)), "osD^"[number % 4], label=canvas.plain(name), **style
             )
-        labels = [dataset.columns[i].name if dataset.columns else f"column {i + 1}" for i in order]
+        labels = [dataset.columns[i].name if dataset.columns else f"column {i}" for i in order]
+        labels = [POSITIONAL_NAME.sub(r"column \1", label) for label in labels]
         ax.set_yticks(range(len(order)), [canvas.plain(label, 30) for label in labels])
         ax.set(xlabel="share of variance kept", xlim=(-0.03, 1.03), ylim=(max(len(order), 1) - 0.4, -0.6))
     ax.grid(alpha=0.25)

@@ -11,7 +11,7 @@ from relae_jax.evaluation import statistics
 from relae_jax.reporting import figures, findings, tables, wording
 from relae_jax.reporting.attachments import Attachments
 from relae_jax.reporting.ranks import plot_critical_difference
-from relae_jax.reporting.scores import Scores, by_data_set, spread
+from relae_jax.reporting.scores import Scores, by_data_set
 from relae_jax.results import Results
 from relae_jax.storage.files import write_bytes
 
@@ -141,8 +141,7 @@ def _troubled_runs(results: Results, files: Attachments) -> Block | None:
 
 
 def _table(name: str, title: str, caption: str, table: tables.Table, files: Attachments) -> Block:
-    is_baseline = table.numbers.get("baseline", pd.Series(False, table.numbers.index))
-    shown = pd.concat([spread(table.text[~is_baseline], MOST_ROWS), table.text[is_baseline].head(MOST_ROWS)])
+    shown = table.shortened(MOST_ROWS)
     if len(shown) < len(table.text):
         caption += f" {len(shown)} of {len(table.text):,} rows are shown; the CSV has them all."
     names = "".join(shown.iloc[:, 0])
@@ -151,7 +150,7 @@ def _table(name: str, title: str, caption: str, table: tables.Table, files: Atta
         "caption": caption,
         "marks": {mark: meaning for mark, meaning in wording.MARKS.items() if mark in names},
         "columns": list(shown.columns),
-        "rows": list(zip(is_baseline[shown.index], shown.to_numpy().tolist(), strict=True)),
+        "rows": list(zip(table.is_baseline[shown.index], shown.to_numpy().tolist(), strict=True)),
         "folded": len(shown) > OPEN_ROWS,
         "links": files.add_table(name, table),
     }

@@ -14,6 +14,7 @@ from relae_jax.errors import InputError, unknown
 from relae_jax.evaluation.statistics import REPEAT, select
 from relae_jax.reporting import wording
 from relae_jax.results import Results
+from relae_jax.validation import DATA_OPTIONS
 
 FINISHED = ("done", "converged")
 HEADLINES = ("error", "r2", "mse")
@@ -52,9 +53,15 @@ class Scores:
         return len(self.runs[["model", *self.axes]].drop_duplicates()) > 1
 
     @cached_property
+    def same_rows(self) -> bool:
+        """False where the sweep changes the splits or the data, so that settings are not rivals."""
+        return not {"folds", "validation", "all_rows", *DATA_OPTIONS} & set(self.axes)
+
+    @cached_property
     def can_choose(self) -> bool:
+        finished = self.runs[self.runs["status"].isin(FINISHED)]
         column = f"val_{(self.headline or '').removeprefix('val_')}"
-        return column in self.runs and self.runs[column][self.runs["status"].isin(FINISHED)].notna().any()
+        return self.same_rows and column in finished and finished[column].notna().any()
 
     @cached_property
     def winners(self) -> pd.DataFrame:
@@ -68,11 +75,8 @@ class Scores:
         if not (self.can_choose and self.axes and self.headline):
             return self.rows.assign(method=self.labels(self.rows, with_model=True))
         # Baselines choose their code size as the models do; they take part under a stand-in run number.
-        rows = self.rows.assign(row=range(len(self.rows)), run=0)
-        splits = [name for name in ("folds", "validation") if name not in self.axes]
-        picks = best_runs(rows.assign(**dict.fromkeys(splits, 0)), self.headline, ["model"]).sort_values(
-            "row"
-        )
+        rows = self.rows.assign(row=range(len(self.rows)), run=0, folds=0, validation=0)
+        picks = best_runs(rows, self.headline, ["model"]).sort_values("row")
         chosen = self.rows.iloc[picks["row"]]
         varied = self.rows.groupby("model")[self.axes].nunique(dropna=False).max(axis=1) > 1
         by_labels = picks["uses_labels"].to_numpy(bool) & chosen["model"].map(varied).to_numpy(bool)
@@ -94,9 +98,10 @@ class Scores:
         """A name for each row: its model, where that tells rows apart, and its swept settings."""
         with_model = with_model or self.runs["model"].nunique() > 1
         labels = []
-        for row in rows[["model", *self.axes]].to_dict("records"):
+        for row in rows[["run", "model", *self.axes]].to_dict("records"):
             settings = wording.settings_text(row, self.axes)
-            labels.append(", ".join(filter(None, [row["model"] * (with_model or not settings), settings])))
+            named = with_model or not settings or pd.isna(row["run"])
+            labels.append(", ".join(filter(None, [row["model"] * named, settings])))
         return labels
 
     def examples(self, most: int, runs: Sequence[int] | None = None) -> dict[int, str]:

@@ -5,7 +5,7 @@ import textwrap
 import pandas as pd
 
 from relae_jax.reporting import findings, tables, wording
-from relae_jax.reporting.scores import Scores, by_data_set, spread
+from relae_jax.reporting.scores import Scores, by_data_set
 from relae_jax.results import Results
 
 WIDTH, MOST_ROWS = 100, 12
@@ -30,22 +30,28 @@ def _one_data_set(part: Scores) -> tuple[list[str], list[str]]:
     table = tables.every_setting(part)
     if part.can_choose and part.axes and (~table.numbers["baseline"]).sum() > MOST_ROWS:
         table = tables.chosen_models(part)
-    return _lines(table.text, table.numbers["baseline"]), findings.findings(part)
+    text = table.text
+    if "note" in text:  # ahead of the scores, as the last columns may not fit
+        text.insert(text.shape[1] - 1 - len(part.metrics), "note", text.pop("note"))
+    return _lines(table), findings.findings(part)
 
 
 def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
     if (metric := tables.shared_metric(parts)) is None:
         return [], [f"{part.name}: {findings.findings(part)[0]}" for part in parts]
     rows = pd.concat([part.contenders for part in parts], ignore_index=True)
-    table = tables.across_data_sets(rows, metric)
-    is_baseline = table.numbers.iloc[:, 0].isin(rows.loc[rows["run"].isna(), "method"])
-    lines = [f"Mean {wording.heading(metric)}:", *_lines(table.text, is_baseline, wrap=True)]
-    return lines, findings.across(parts, rows, metric)
+    imbalanced = rows["data"].isin([part.name for part in parts if findings.imbalance(part)])
+    lines = []
+    for name, some in {metric: rows, "balanced_accuracy": rows[imbalanced]}.items():
+        if name in some and len(some):
+            table = tables.across_data_sets(some, name)
+            lines += ["", f"Mean {wording.heading(name)}:", *_lines(table, wrap=True)]
+    return lines[1:], findings.across(parts, rows, metric)
 
 
-def _lines(text: pd.DataFrame, is_baseline: pd.Series, wrap: bool = False) -> list[str]:
+def _lines(table: tables.Table, wrap: bool = False) -> list[str]:
     """Aligned columns. Those that do not fit lose their spread, then go in another block or are left out."""
-    shown = pd.concat([spread(text[~is_baseline], MOST_ROWS), text[is_baseline]])
+    shown = table.shortened(MOST_ROWS)
     cells = [[wording.printable(cell, 36) for cell in (name, *column)] for name, column in shown.items()]
     if sum(max(map(len, column)) + 2 for column in cells) > WIDTH:
         cells = [[cell.split(" ± ")[0] for cell in column] for column in cells]
@@ -57,7 +63,7 @@ def _lines(text: pd.DataFrame, is_baseline: pd.Series, wrap: bool = False) -> li
             blocks.append(first)
         blocks[-1] = [line + cell.rjust(width) for line, cell in zip(blocks[-1], column, strict=True)]
     lines = [line.rstrip() for block in (blocks if wrap else blocks[:1]) for line in ("", *block)][1:]
-    if len(shown) < len(text) or (len(blocks) > 1 and not wrap):
+    if len(shown) < len(table.text) or (len(blocks) > 1 and not wrap):
         lines.append("(shortened; the results table has every run and score)")
     return lines
 

@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from relae_jax.errors import InputError, unknown
 from relae_jax.evaluation.statistics import REPEAT
-from relae_jax.reporting import canvas, wording
+from relae_jax.reporting import canvas, scales, wording
 from relae_jax.reporting.scores import FINISHED, Scores, scores_of
 from relae_jax.results import Results
 
-MOST_LINES, MOST_TICKS, MOST_PRINTED_CELLS = 10, 12, 64
+MOST_LINES, MOST_PRINTED_CELLS = 10, 64
 REFERENCE_DASHES = {"pca": (5, 2), "raw": (1, 1.5), "majority": (6, 2, 1, 2)}
 
 
@@ -42,7 +41,7 @@ def plot_sweep(
     keys = ["model", *(name for name in others if name not in averaged)]
     rows = part.rows.assign(score=canvas.shown(metric, part.rows[metric].astype(float)))
     follows = rows[axis].notna().groupby(rows["model"]).transform("any")
-    rows["place"] = _places(ax, rows.loc[follows, axis])
+    rows["place"] = scales.places(ax, rows.loc[follows, axis])
 
     names = part.rows.assign(**dict.fromkeys([axis, *averaged]))
     guess, colours = None, iter(range(len(rows)))
@@ -52,7 +51,7 @@ def plot_sweep(
         label = canvas.plain(label) + wording.marks(line[["uses_labels", "our_reading"]].any())
         if is_baseline and line["score"].isna().all():
             continue
-        if is_baseline and model in REFERENCE_DASHES:
+        if is_baseline and model in REFERENCE_DASHES and len(line) == (rows["model"] == model).sum():
             style = {"color": canvas.GREY, "dashes": REFERENCE_DASHES[model], "linewidth": 1.1}
         else:
             style = canvas.line_style(next(colours))
@@ -69,7 +68,7 @@ def plot_sweep(
         _draw_guess(ax, *guess, np.array(scale, float))
     if not wording.higher_is_better(metric) and canvas.spans_decades(scale, 8):
         canvas.use_log(ax, "y")
-    ax.set_xlabel(axis + (f" (mean over {', '.join(averaged)})" if averaged else ""))
+    ax.set_xlabel(canvas.axis_label(axis, averaged))
     ax.set_ylabel(wording.heading(metric))
     ax.grid(axis="y", alpha=0.25)
     canvas.legend(ax)
@@ -97,7 +96,7 @@ def plot_heat_map(
     runs = part.runs
     for name in {x, y} - {"model"}:  # a model that ignores an axis has no place on it
         runs = runs[runs[name].notna().groupby(runs["model"]).transform("any")]
-    (columns, x_names), (rows, y_names) = _levels(runs[x]), _levels(runs[y])
+    (columns, x_names), (rows, y_names) = scales.levels(runs[x]), scales.levels(runs[y])
     means = runs[metric].astype(float).groupby([rows, columns]).mean()
     cells = np.full((len(y_names), len(x_names)), np.nan)
     cells[means.index.get_level_values(0), means.index.get_level_values(1)] = means
@@ -118,10 +117,10 @@ def plot_heat_map(
             bright = (norm(values[row, column]) > 0.5) == higher
             text, colour = wording.number(metric, cells[row, column]), "black" if bright else "white"
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=7.5)
-    _name_ticks(ax, "x", x_names)
-    _name_ticks(ax, "y", y_names)
+    scales.name_ticks(ax, "x", x_names)
+    scales.name_ticks(ax, "y", y_names)
     averaged = [name for name in ("model", *part.axes) if name not in (x, y) and runs[name].nunique() > 1]
-    ax.set(xlabel=x + (f" (mean over {', '.join(averaged)})" if averaged else ""), ylabel=y)
+    ax.set(xlabel=canvas.axis_label(x, averaged), ylabel=y)
     return ax
 
 
@@ -135,50 +134,6 @@ def _axis(part: Scores, name: str | None, taken: str | None = None, with_model: 
     if name is not None and name not in free:
         raise unknown("sweep axis", name, free)
     return name or free[0]
-
-
-def _levels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Each value's position among the distinct ones, and their names. Numbers are sorted."""
-    positions, levels = pd.factorize(values, pd.api.types.is_numeric_dtype(values), use_na_sentinel=False)
-    return positions, [wording.value_text(level) or "unset" for level in levels]
-
-
-def _name_ticks(ax: Axes, which: str, names: list[str], places: Any = None) -> None:
-    step = -(-len(names) // MOST_TICKS)
-    places = np.arange(len(names)) if places is None else places
-    labels = [canvas.plain(name, 20) for name in names[::step]]
-    crowded = which == "x" and len(labels) * max(map(len, labels)) > 36
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    getattr(ax, f"set_{which}ticks")(places[::step], labels, **slant)
-
-
-def _places(ax: Axes, values: pd.Series) -> pd.Series:
-    """Where each value goes along x: numbers on the scale that spaces them more evenly, names in turn."""
-    if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values) or values.hasnans:
-        positions, names = _levels(values)
-        _name_ticks(ax, "x", names)
-        ax.set_xlim(-0.4, len(names) - 0.6)
-        return pd.Series(positions, values.index, float)
-    levels = np.unique(values.to_numpy(float))
-    positive = levels[levels > 0]
-
-    def widest_gap(points: np.ndarray) -> float:
-        return np.diff(points).max() / np.ptp(points)
-
-    wide = levels[0] >= 0 and len(positive) > 2 and canvas.spans_decades(positive, 4)
-    if wide and widest_gap(np.log(positive)) < 0.9 * widest_gap(positive):
-        if levels[0] == 0:
-            ax.set_xscale("symlog", linthresh=positive[0], linscale=0.7)
-        else:
-            ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    drawn = ax.xaxis.get_transform().transform(levels)
-    if 1 < len(levels) <= 8 and np.diff(drawn).min() > 0.07 * np.ptp(drawn):
-        _name_ticks(ax, "x", [f"{level:.4g}" for level in levels], levels)
-        ax.set_xticks([], minor=True)
-    ax.update_datalim(np.c_[levels, levels], updatey=False)  # so that diverged settings stay in view
-    return values.astype(float)
 
 
 def _draw_line(ax: Axes, line: pd.DataFrame, label: str, style: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 from relae_jax.errors import InputError
 from relae_jax.evaluation import statistics
 from relae_jax.reporting import wording
-from relae_jax.reporting.scores import FINISHED, Scores, by_data_set
+from relae_jax.reporting.scores import FINISHED, Scores, by_data_set, spread
 from relae_jax.results import Results
 
 REFERENCE = "pca"
@@ -18,6 +18,14 @@ _MARKS = {name: (name, "any") for name in ("uses_labels", "our_reading")}
 class Table(NamedTuple):
     numbers: pd.DataFrame
     text: pd.DataFrame
+
+    @property
+    def is_baseline(self) -> pd.Series:
+        return self.numbers.get("baseline", pd.Series(False, self.numbers.index))
+
+    def shortened(self, most: int) -> pd.DataFrame:
+        """The text of at most `most` runs' rows, evenly spaced, and as many baselines'."""
+        return pd.concat([spread(self.text[rows], most) for rows in (~self.is_baseline, self.is_baseline)])
 
 
 def score_table(results: Results) -> pd.DataFrame:
@@ -38,7 +46,11 @@ def model_table(results: Results) -> pd.DataFrame:
 
 def every_setting(part: Scores) -> Table:
     numbers = _means(part, part.rows, ["model", *part.axes])
-    settings = {name: numbers[name].astype(object).map(wording.value_text) for name in part.axes}
+    settings = {}
+    for name in part.axes:
+        follows = numbers[name].notna().groupby(numbers["model"]).transform("any")
+        text = numbers[name].astype(object).map(wording.value_text)
+        settings[name] = text.mask(follows & numbers[name].isna(), "unset")
     return Table(numbers, _text(part, numbers, settings))
 
 
@@ -67,7 +79,7 @@ def differences(part: Scores) -> Table | None:
     references = rows.loc[rows["model"] == REFERENCE, "method"].unique()
     if metric is None or len(references) != 1 or rows["method"].nunique() > MOST_COMPARED:
         return None
-    if rows.duplicated(["method", *statistics.REPEAT]).any():  # the splits themselves were swept
+    if not part.same_rows or metric.startswith("val_"):
         return None
     reference = {"method": references[0]}
     rows = rows[rows["status"].isin(FINISHED) & rows[metric].notna()]
@@ -111,13 +123,13 @@ def shared_metric(parts: list[Scores]) -> str | None:
 
 def across_data_sets(contenders: pd.DataFrame, metric: str) -> Table:
     """A row for each method, and a column for each data set."""
-    means = contenders.pivot_table(metric, "method", "data", sort=False).rename_axis(columns=None)
-    text = means.map(lambda value: wording.number(metric, value))
-    text.index += text.index.map(method_marks(contenders))
-    return Table(
-        means.reset_index(allow_duplicates=True),
-        text.rename_axis("method").reset_index(allow_duplicates=True),
-    )
+    means = contenders.pivot_table(metric, "method", "data", sort=False).astype(float)
+    text = means.map(lambda value: wording.number(metric, value)).reset_index(drop=True)
+    text.insert(0, "method", means.index + means.index.map(method_marks(contenders)), allow_duplicates=True)
+    # A data set may be called anything, so its name is kept apart from the other columns' names.
+    numbers = means.add_prefix(f"{metric} on ").reset_index()
+    baselines = contenders.loc[contenders["run"].isna(), "method"]
+    return Table(numbers.assign(baseline=numbers["method"].isin(baselines)), text)
 
 
 def ranks(ranking: statistics.Ranking, contenders: pd.DataFrame, metric: str) -> Table:

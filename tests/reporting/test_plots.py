@@ -33,6 +33,7 @@ def test_a_sweep_draws_means_bands_and_reference_lines(made_up):
         ([2, 4, 8, 16], "log"),
         ([0, 0.1, 1, 10], "symlog"),
         (["relu", "tanh"], "linear"),
+        ([1e-3, 1e-2, 1e30], "linear"),
         ([False, True], "linear"),
         ([None, 0.5], "linear"),
     ],
@@ -49,7 +50,7 @@ def test_other_axes_get_lines_or_are_averaged_or_pinned(made_up):
 
     assert list(lines(reporting.plot_sweep(study(2), axis="alpha"))["noise 1"].get_ydata()) == [2, 2]
     ax = reporting.plot_sweep(study(11), axis="alpha")
-    assert (ax.get_xlabel(), list(lines(ax)["rae"].get_ydata())) == ("alpha (mean over noise)", [6, 6])
+    assert (ax.get_xlabel(), list(lines(ax)["rae"].get_ydata())) == ("alpha\n(mean over noise)", [6, 6])
     ax = reporting.plot_sweep(study(11), axis="alpha", where={"noise": 3})
     assert list(lines(ax)["rae"].get_ydata()) == [4, 4]
 

@@ -78,3 +78,14 @@ def test_names_cannot_drive_the_terminal(made_up):
 def test_the_summary_loads_no_matplotlib():
     code = "import sys, relae_jax.reporting.summary; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_settings_that_change_the_rows_are_not_rivals(made_up):
+    results = made_up(lambda r: classes(0.1 + r.validation, val_error=0.2), validation=[0.1, 0.2])
+    assert "none is chosen" in words(results)
+
+
+def test_several_data_sets_show_balanced_accuracy_where_it_matters(made_up):
+    rates = {"even": 0.5, "skewed": 0.95}
+    results = made_up(lambda r: {"error": 1 - rates[r.data], "balanced_accuracy": 0.5}, data=rates)
+    assert "Mean balanced acc. %: method skewed rae 50.00" in words(results)
