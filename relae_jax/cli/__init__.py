@@ -1,5 +1,6 @@
 """The `relae` command. Each subcommand is a module with `run(arguments)`, imported only when it is used."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sep="\n",
         )
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # notes quote users' text, which a terminal may lack
+        sys.stdout.reconfigure(errors="replace")
     try:
         if command not in COMMANDS:
             raise unknown("command", command, COMMANDS)
