@@ -17,6 +17,7 @@ from relae_jax.data.matching import from_frame
 from relae_jax.errors import InputError
 from relae_jax.refitting import only_model
 from relae_jax.study import Study
+from relae_jax.training.progress import EpochReport
 from relae_jax.validation import DATA_OPTIONS, check_name
 
 NOT_PARAMETERS = {
@@ -96,10 +97,10 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.__dict__.pop("model_", None)  # a fit that fails leaves no earlier model behind
         X = self._validated(X, reset=True)
         data = from_frame(X) if isinstance(X, pd.DataFrame) else Dataset(checked(X, "X"))
-        results = api.train(Study(data=data, all_rows=True, **self._settings()), progress=self.verbose)
-        self.model_ = only_model(results)
-        curves = results.curves
-        self.loss_curve_ = curves["value"].to_numpy()[curves["term"] == "loss"]
+        study = Study(data=data, all_rows=True, **self._settings())
+        reports: list[EpochReport] = []
+        self.model_ = only_model(api.train(study, progress=self.verbose, callbacks=[reports.append]))
+        self.loss_curve_ = np.array([report.losses["loss"] for report in reports])
         self.n_iter_ = len(self.loss_curve_)
         self._n_features_out = self.model_.architecture.latent
         self._channels_first = X.shape != data.x.shape

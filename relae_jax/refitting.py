@@ -8,6 +8,7 @@ from relae_jax.choosing import find_run
 from relae_jax.errors import InputError
 from relae_jax.results import Results
 from relae_jax.trained import TrainedModel
+from relae_jax.training.step import DIVERGED
 from relae_jax.validation import DATA_OPTIONS
 
 _NOTHING_TO_CHOOSE: dict[str, Any] = {
@@ -41,7 +42,8 @@ def refit(
 
 def only_model(results: Results) -> TrainedModel:
     """The model of a one-run study, unless it diverged."""
-    if results.table["status"][0] == "diverged":
+    outcome = results.store.read_outcome(0)  # building `results.table` would slow a small fit
+    if outcome and outcome["status"][0] == DIVERGED:
         raise InputError(
             f"training diverged in epoch {results.table['epochs_trained'][0]}; "
             f"give a learning_rate below {results.settings(0)['learning_rate']:g}, or scale the inputs"
