@@ -1,0 +1,36 @@
+"""Paper 1, Fig. 3, on CIFAR-10: reconstruction error against α, with BAE and GAE.
+
+    python train.py configs/relational/alpha_cifar10.py --out runs/relational_alpha_cifar10
+    python evaluate.py runs/relational_alpha_cifar10
+
+530 runs of 400 epochs. docs/papers.md has a smaller protocol and its results.
+"""
+
+from relae_jax import Study
+
+study = Study(
+    data="cifar10",
+    folds=10,
+    scaling="auto",
+    # Section VI-A: tied sigmoid layers and plain SGD. Eq. 18 gives one layer for any code of 9 or more.
+    network="dense",
+    hidden=(),
+    tied=True,
+    activation="sigmoid",
+    code_activation="sigmoid",
+    output="sigmoid",
+    init="fan-in",
+    loss="squared",
+    optimizer="sgd",
+    schedule="constant",
+    epochs=400,
+    # Not in the paper. The width and rate were chosen for bae, on validation rows.
+    latent=64,
+    learning_rate=30,
+    batch_size=128,
+    units="unit-free",
+    relation="dot",
+    quantile=0.5,
+    neighbours=5,
+    sweep={"model": ["rae", "bae", "gae"], "alpha": "0:1:51"},
+)

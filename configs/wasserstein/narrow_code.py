@@ -1,0 +1,50 @@
+"""Paper 2's table with a code of 2, on the four sets that a code of 30 hardly compresses.
+
+    python train.py configs/wasserstein/narrow_code.py --out runs/wasserstein_narrow_code
+    python evaluate.py runs/wasserstein_narrow_code --config configs/wasserstein/narrow_code.py
+
+docs/papers.md has a smaller protocol and its results.
+"""
+
+from relae_jax import Study
+
+SMALL = ["iris", "hepatitis", "dermatology", "primary_tumor"]
+
+study = Study(
+    folds=5,
+    validation=0.2,
+    scaling="minmax",
+    network="dense",
+    hidden=(30,),
+    latent=2,
+    activation="relu",
+    code_activation="linear",
+    output="linear",
+    optimizer="adam",
+    keep_best="error",  # Algorithm 2, on validation rows; this uses labels
+    # Not in the paper. The rate was chosen for b-ae, on validation rows.
+    learning_rate=0.003,
+    schedule="constant",
+    batch_size=64,
+    epochs=500,
+    check_every=10,
+    tied=False,
+    init="xavier",
+    loss="squared",
+    units="unit-free",
+    wasserstein_weight=1,
+    mahalanobis_weight=1,
+    shrinkage=0.1,
+    bhattacharyya_weight=1,
+    ridge=0.1,
+    sparsity_weight=0.1,
+    sparsity_target=0.05,
+    sweep={
+        "data": SMALL,
+        "model": ["ae-wd", "b-ae", "m-ae", "ae-bd", "bae+sparsity"],  # the last is the paper's SAE
+        "seed": range(5),
+    },
+)
+
+baselines = ["itml", "issml", "mmd-isomap"]
+metrics = ["margin"]
