@@ -49,7 +49,7 @@ def panels(count: int, width: float, height: float, columns: int = 3) -> list[Ax
     return [figure.add_subplot(rows, columns, place + 1, axes_class=Panel) for place in range(count)]
 
 
-def prepare(ax: Axes | None, width: float = 6.0, height: float = 3.8) -> Axes:
+def prepare(ax: Axes | None, width: float = 7.0, height: float = 3.8) -> Axes:
     """The given axis or a new one, with little ink spent on the frame."""
     ax = panels(1, width, height)[0] if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
@@ -84,7 +84,7 @@ def legend(ax: Axes, handles: Sequence[Any] | None = None, **options: Any) -> No
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if handles:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
-        labels = [folded(handle.get_label(), 36) for handle in handles]
+        labels = [folded(str(handle.get_label()), 36) for handle in handles]
         ax.legend(handles, labels, frameon=False, fontsize=SMALL, **place | options)
 
 

@@ -53,11 +53,10 @@ def plot_projections(
         codes = encode_rows(method if isinstance(method, Embedding) else Networks(method), rows, positions)[0]
         row, column = divmod(place, across)
         panel = ax.inset_axes((column / across, (down - 1 - row) / down, 0.96 / across, 2.1 / height / down))
+        x, y = _project(codes).T
         size = np.clip(4000 / len(codes), 5, 22)
         colours = _colours(rows, positions, classes)
-        points = panel.scatter(
-            *_project(codes).T, s=size, linewidths=0, alpha=0.8, rasterized=True, **colours
-        )
+        points = panel.scatter(x, y, size, linewidths=0, alpha=0.8, rasterized=True, **colours)
         panel.set(xticks=[], yticks=[])
         panel.set_title(titles[place], fontsize=9)
         panel.spines[:].set_color("#bbbbbb")
@@ -85,17 +84,17 @@ def plot_roc(
     `training_rows` saves time by fitting the probes and baselines on a sample.
     """
     methods = _methods(scores_of(results, data), runs, baselines, training_rows)
-    ax, areas = canvas.prepare(ax, 6.6, 3.6), []
+    ax, areas, lowest = canvas.prepare(ax, 6.6, 3.6), [], 1.0
     for number, (name, fold, method) in enumerate(methods):
         false, true = roc_curve(*probe_scores(method, fold)[:2])
         areas.append(np.trapezoid(true, false))
+        lowest = min(lowest, float(np.interp(0.001, false, true)))
         ax.plot(
             false, true, label=f"{name} (AUC {areas[-1]:.3f})", linewidth=1.3, **canvas.line_style(number)
         )
     ax.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(-0.01, 1), ylim=(0, 1.02))
     # Good curves differ only in the corner, which a log scale opens out if there are rows enough.
     if min(areas) > 0.95 and len(methods[0][1].held_out) >= 300:
-        lowest = min(np.interp(0.001, *line.get_data()) for line in ax.lines)
         ax.set(xlim=(0.001, 1), ylim=(max(0, lowest - 0.05), 1.005))
         canvas.use_log(ax, "x")
     else:

@@ -107,11 +107,12 @@ def _side_by_side(
 ) -> Axes:
     """A panel for each subject, under one legend."""
     columns = 4 if len(subjects) in (4, 7, 8) else 3  # so that no panel has a row to itself
-    panels, handles = canvas.panels(len(subjects), width * 3 / columns, height, columns), {}
+    panels = canvas.panels(len(subjects), width * 3 / columns, height, columns)
+    handles: dict[str, Any] = {}
     for subject, ax in zip(subjects, panels, strict=True):
         if legend := plot(subject, ax=ax).get_legend():
             legend.remove()
-            handles |= {handle.get_label(): handle for handle in ax.get_legend_handles_labels()[0]}
+            handles |= {str(handle.get_label()): handle for handle in ax.get_legend_handles_labels()[0]}
     if handles:
         figure: Any = panels[0].figure
         across = max(1, int(figure.get_figwidth() / (0.65 + 0.075 * max(map(len, handles)))))

@@ -47,7 +47,9 @@ def troubles(results: Results) -> list[str]:
 
 def findings(part: Scores) -> list[str]:
     if part.headline is None:
-        return ["No rows were held out, so there are no scores."]
+        if part.runs["all_rows"].all() and not len(part.fold.held_out):
+            return ["No rows were held out, so there are no scores."]
+        return ["There are no scores yet: finish training, then evaluate."]
     sentences = [_result(part, part.headline), _baselines(part, part.headline), imbalance(part)]
     if part.headline.startswith("val_"):
         sentences.append("No rows were held out: these scores come from validation rows, and flatter a pick.")

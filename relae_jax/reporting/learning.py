@@ -35,11 +35,12 @@ def plot_learning_curves(
     ax = canvas.prepare(ax)
     for number, (run, name) in enumerate(names.items()):  # a run keeps its colour from term to term
         if len(curve := curves[curves["run"] == run]):
-            style = canvas.line_style(number) | {"marker": "o" if len(curve) < 4 else ""}
+            style = canvas.line_style(number)
+            style["marker"] = "o" if len(curve) < 4 else ""
             ax.plot(curve["epoch"], curve["value"], label=canvas.plain(name), linewidth=1.3, **style)
     if canvas.spans_decades(curves["value"], 8):
         canvas.use_log(ax, "y")
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.set(xlabel="epoch", ylabel="weighted loss" if term == "loss" else canvas.plain(term))
     ax.grid(axis="y", alpha=0.25)
     canvas.legend(ax)

@@ -54,15 +54,15 @@ def plot_critical_difference(
     margin = 0.04 * (count - 1)
     for place, (method, rank) in enumerate(ranking.ranks.items()):
         on_left = place < left
-        level, edge = first_name + (place if on_left else count - 1 - place), 1 if on_left else count
-        edge += -margin if on_left else margin
+        level = first_name + (place if on_left else count - 1 - place)
+        edge = 1 - margin if on_left else count + margin
         ax.plot([rank, rank, edge], [0, level, level], color=canvas.GREY, linewidth=0.9, clip_on=False)
         name = f"{canvas.plain(method)}{marks.get(method, '')} ({rank:.2f})"
         edge += -margin / 4 if on_left else margin / 4
         ax.text(edge, level, name, ha="right" if on_left else "left", va="center", fontsize=9)
     for number, (first, last) in enumerate(bars):
-        span, level = [ranks[first], ranks[last]], [0.5 + 0.45 * number] * 2
-        ax.plot(span, level, color=canvas.COLOURS[0], linewidth=3.5, solid_capstyle="round", clip_on=False)
+        span, height = [ranks[first], ranks[last]], [0.5 + 0.45 * number] * 2
+        ax.plot(span, height, color=canvas.COLOURS[0], linewidth=3.5, solid_capstyle="round", clip_on=False)
 
     ax.set(xlim=(1, count), ylim=(depth - 0.5, 0), xticks=range(1, count + 1), yticks=[])
     ax.spines[["left", "bottom"]].set_visible(False)

@@ -117,3 +117,9 @@ def test_projections_have_a_panel_for_each_method_and_draw_any_label(trained):
 def test_mistakes_are_named(trained, plot, arguments, message):
     with pytest.raises(InputError, match=message):
         getattr(reporting, plot)(trained, **arguments)
+
+
+@pytest.mark.parametrize("plot", ["plot_sweep", "plot_heat_map", "plot_models"])
+def test_a_model_with_no_score_at_all_still_draws(made_up, plot):
+    results = made_up(lambda r: {"mse": np.nan if r.model == "rae" else 1.0}, alpha=[0.0, 1.0], noise=[0, 1])
+    assert getattr(reporting, plot)(results)._repr_png_().startswith(b"\x89PNG")

@@ -89,3 +89,7 @@ def test_several_data_sets_show_balanced_accuracy_where_it_matters(made_up):
     rates = {"even": 0.5, "skewed": 0.95}
     results = made_up(lambda r: {"error": 1 - rates[r.data], "balanced_accuracy": 0.5}, data=rates)
     assert "Mean balanced acc. %: method skewed rae 50.00" in words(results)
+
+
+def test_a_study_that_is_not_yet_scored_says_so(made_up):
+    assert "no scores yet" in words(made_up(lambda r: {"all_rows": False}))
