@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from relae_jax import metric_names
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError, unknown
-from relae_jax.evaluation import metric_names
 from relae_jax.networks.stack import Stack
 from relae_jax.plan import Plan, make_plan
 from relae_jax.results import Results

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from relae_jax.errors import InputError, unknown
-from relae_jax.evaluation.metric_names import ALL, HIGHER_IS_BETTER, USES_LABELS
+from relae_jax.metric_names import ALL, HIGHER_IS_BETTER, USES_LABELS
 from relae_jax.validation import FIELDS, check_value
 
 

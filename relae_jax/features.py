@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relae_jax.atomic import replacing
 from relae_jax.data.blocks import spans
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.loading import load_like
@@ -17,7 +18,6 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.sources import read_source
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
-from relae_jax.storage.files import replacing
 from relae_jax.storage.table import append_csv
 from relae_jax.trained import TrainedModel
 

@@ -173,7 +173,8 @@ class ForwardPass:
         if formed or not self.network.is_dense:
             total, (error, gram) = output_loss(self.logits, target, form)
         else:
-            layer = *self.network.bind(self.params).last_layer(self.code), self.params["output_bias"]
+            h, kernel = self.network.bind(self.params).last_layer(self.code)
+            layer = h, kernel, self.params["output_bias"]
             total, (error, gram) = last_layer_loss(*layer, target, form, self.spec.implementation)
         return total, {reconstruction_error: error * error_scale, gram_error: gram * gram_scale}
 

@@ -15,7 +15,7 @@ from relae_jax.data.folds import Fold, restore_fold
 from relae_jax.data.options import DataOptions
 from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.errors import InputError
-from relae_jax.evaluation.metric_names import USES_LABELS
+from relae_jax.metric_names import USES_LABELS
 from relae_jax.networks.architecture import Architecture
 from relae_jax.networks.network import Network
 from relae_jax.networks.stack import Stack

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relae_jax import metric_names
 from relae_jax.choosing import matching_runs
 from relae_jax.cli.choice import Choice
 from relae_jax.errors import InputError, unknown
-from relae_jax.evaluation import metric_names
 from relae_jax.features import is_same_file
 from relae_jax.networks.network import NETWORKS
 from relae_jax.results import Results

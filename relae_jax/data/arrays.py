@@ -50,7 +50,7 @@ def as_array(x: Any, source: str) -> Matrix:
     if scipy.sparse.issparse(x):
         return scipy.sparse.csr_array(x)
     if isinstance(x, np.ma.MaskedArray):
-        return x.astype(np.float64).filled(np.nan)
+        return np.ma.filled(x.astype(np.float64), np.nan)
     try:
         return x if isinstance(x, np.memmap) else np.asarray(x)
     except ValueError as error:
@@ -88,7 +88,7 @@ def checked(x: Matrix, source: str) -> Matrix:
 
 
 def count_missing(x: Matrix) -> int:
-    return sum(np.count_nonzero(np.isnan(block)) for _, block in _blocks(x)) if x.dtype.kind == "f" else 0
+    return sum(int(np.isnan(block).sum()) for _, block in _blocks(x)) if x.dtype.kind == "f" else 0
 
 
 def _blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:

@@ -2,14 +2,16 @@
 
 import contextlib
 import os
-import uuid
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 import xxhash
+
+from relae_jax.atomic import replacing
+from relae_jax.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 """Images as stored: "x" (uint8 or uint16), perhaps "y" and "ids", and the same three after "test_";
@@ -37,22 +39,10 @@ def cached(key: str, files: Iterable[Path], convert: Callable[[], Arrays]) -> Ar
     arrays = convert()
     if arrays:
         # A full or read-only cache costs time, and nothing else.
-        with contextlib.suppress(OSError), replacing(path) as partial:
+        with contextlib.suppress(InputError), replacing(path) as partial:
             np.savez(partial, stamp=stamp, **arrays)  # type: ignore[arg-type]
     return arrays
 
 
 def _hash(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(value).encode())
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write that takes the place of `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"partial-{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

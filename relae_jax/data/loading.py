@@ -50,7 +50,8 @@ def load_data(source: Any, label: str | int | None = None, labels: Any = None, *
             settings, task=settings.task or (source.task if keeps_labels else None)
         )
         kept = {name: getattr(source, name) for name in ("groups", "time") if getattr(dataset, name) is None}
-        dataset = dataclasses.replace(dataset, **kept)
+        read = [note for note in source.notes if source.is_images and "left out" in note]
+        dataset = dataclasses.replace(dataset, notes=(*read, *dataset.notes), **kept)
     if picked is not None:
         labels = read_labels(_in_order(picked, dataset, content), settings.task)
         dataset = labelled(dataset, labels, content.source)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.errors import InputError, unknown
-from relae_jax.evaluation.metric_names import HIGHER_IS_BETTER
+from relae_jax.metric_names import HIGHER_IS_BETTER
 
 Selection = str | Mapping[str, Any]
 """A model's or baseline's name, or column values such as {"model": "rae", "alpha": 0.3}."""

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
+from relae_jax import metric_names as names
 from relae_jax.data.folds import Fold
-from relae_jax.evaluation import metric_names as names
 from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
 from relae_jax.evaluation.scoring import score_stack
 from relae_jax.settings import Split

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from relae_jax.evaluation import statistics
-from relae_jax.evaluation.metric_names import USES_LABELS
+from relae_jax.metric_names import USES_LABELS
 from relae_jax.reporting import wording
 from relae_jax.reporting.scores import FINISHED, Scores
 from relae_jax.reporting.tables import MOST_COMPARED, REFERENCE, choices_text

@@ -1,18 +1,16 @@
-"""Files that appear whole or not at all, and the format version that they carry."""
+"""Arrays in safetensors files, and the format version of everything that is stored."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from relae_jax.atomic import replacing
 from relae_jax.errors import InputError
 
 FORMAT_VERSION = 1
-PARTIAL = ".partial"
 
 Arrays = dict[str, np.ndarray]
 
@@ -22,23 +20,6 @@ def check_version(path: Path, version: object) -> None:
         raise InputError(
             f"{path} has format version {version}, and this relae-jax reads {FORMAT_VERSION}; upgrade"
         )
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path to write to, which takes the place of `path` only if the writing succeeds."""
-    scratch = path.with_name(path.name + PARTIAL)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        if scratch.exists():
-            scratch.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -99,7 +99,7 @@ class StudyFolder(Store):
         """Refuse a folder that holds other things."""
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file; --out takes a folder")
-        names = {path.name for path in self.folder.glob("*")} - {LOCK, MANIFEST + files.PARTIAL}
+        names = {path.name for path in self.folder.glob("*") if not path.name.startswith(".")}
         if names and MANIFEST not in names:
             raise InputError(
                 f"{self.folder} holds {min(names)} and no study; give an empty or new --out folder"

@@ -176,6 +176,12 @@ def test_a_last_row_called_average_is_a_footer_only_if_it_holds_the_means(write)
     assert len(load_data(write(rows + "average,2.5,12\n"))) == 3
 
 
+def test_a_numeric_missing_marker_matches_by_value_in_a_column_read_as_text(write):
+    text = "0.5|-999.0|red\n0.7|2.5|blue\n0.1|3.5|red\nchecked|on|Monday\n"
+    data = load_data(write(text), header_rows=0, skip_footer=1, missing="-999")
+    np.testing.assert_array_equal(data.x[:, 1], [np.nan, 2.5, 3.5])
+
+
 def test_a_row_of_missing_cells_is_a_row(write):
     np.testing.assert_array_equal(load_data(write("5 2\nNaN NaN\n\n3 4\n")).x, [[5, 2], [np.nan] * 2, [3, 4]])
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from relae_jax.data.cache import cache_dir, replacing
+from relae_jax.atomic import replacing
+from relae_jax.data.cache import cache_dir
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.named.files import download, in_data_dir
 from relae_jax.data.options import DataOptions
@@ -89,8 +90,9 @@ def _unpacked(path: Path) -> Path:
         from unlzw3 import unlzw
 
         try:
-            with replacing(plain) as partial:
-                partial.write_bytes(unlzw(packed))
+            content = unlzw(packed)
         except ValueError as error:
             raise InputError(f"{path} is truncated or damaged; delete it and try again") from error
+        with replacing(plain) as partial:
+            partial.write_bytes(content)
     return plain

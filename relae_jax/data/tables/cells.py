@@ -98,15 +98,20 @@ def plain(cell: str) -> str:
 def tidy(frame: pd.DataFrame, options: DataOptions, missing: Iterable[str] = MISSING) -> pd.DataFrame:
     """Strip the padding from text, and put NaN in the cells that mean "missing"."""
     absent = {*missing, *options.missing}
+    numbers = {parse_number(cell, options.decimal or ".") for cell in options.missing} - {None}
+
+    def is_absent(cell: Any) -> bool:  # --missing -999 also means -999.0, and -999,0
+        spelt = numbers and isinstance(cell, str) and {parse_number(cell, mark) for mark in NUMBER} - {None}
+        return cell in absent or bool(spelt and spelt <= numbers)
+
     frame = frame.copy(deep=False)
     for position in text_positions(frame):
         codes, cells = pd.factorize(frame[position])
         stripped = (plain(cell) if isinstance(cell, str) else cell for cell in cells.tolist())
-        tidied = np.array([*(np.nan if cell in absent else cell for cell in stripped), np.nan], dtype=object)
+        tidied = np.array([*(np.nan if is_absent(cell) else cell for cell in stripped), np.nan], dtype=object)
         frame[position] = pd.Series(tidied[codes], frame.index, dtype=object).infer_objects()
     if options.missing:
-        numbers = [parse_number(cell, options.decimal or ".") for cell in options.missing]
-        frame = frame.mask(frame.isin([*options.missing, *(n for n in numbers if n is not None)]))
+        frame = frame.mask(frame.isin([*options.missing, *numbers]))
     return frame
 
 

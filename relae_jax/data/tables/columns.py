@@ -148,7 +148,7 @@ def _convert(table: Table, position: int, options: DataOptions, required: bool) 
     return read_numbers(table, position, fix, required)
 
 
-def _assemble(table: Table, positions: Sequence[int], converted: dict[int, np.ndarray | None]) -> np.ndarray:
+def _assemble(table: Table, positions: Sequence[int], converted: dict[int, Any]) -> np.ndarray:
     stored = [column for _, column in table.frame.items()]
     plain = [stored[position].dtype for position in positions if position not in converted]
     dtype = np.float32 if not converted and all(kind == np.float32 for kind in plain) else np.float64

@@ -202,7 +202,8 @@ def _names(header: list[list[str]], width: int) -> tuple[str, ...]:
     best = max(rows, key=lambda row: (len(set(row) - {""}), sum(map(bool, row))))
     repeats = Counter(best)
     # A merged cell above spans the blanks to its right.
-    spread = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]] + rows[-1:]
+    spread: list[list[str]] = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]]
+    spread += rows[-1:]
 
     def name(position: int) -> str:
         if best[position] and repeats[best[position]] == 1:

@@ -169,7 +169,9 @@ def _copies(table: Table, inputs: list[int], label: Picked) -> list[int]:
     values = label.table.frame[label.positions[0]].to_numpy(object)
     first = table.frame.iloc[:20].to_numpy(object)
     alike = np.flatnonzero((np.where(pd.isna(first), None, first) == values[:20, None]).all(axis=0))
-    found.update(p for p in alike if len(values) >= 20 and table.frame[p].tolist() == values.tolist())
+    found.update(
+        p for p in alike.tolist() if len(values) >= 20 and table.frame[p].tolist() == values.tolist()
+    )
     return [position for position in inputs if position in found]
 
 

@@ -137,7 +137,8 @@ def _find_dialect(content: bytes, options: DataOptions, source: str) -> _Text:
     dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=delimiters)
     if dialect is None and not given:
         raise InputError(f"cannot tell what separates the cells of {source}; give --delimiter")
-    return _Text(content, given or dialect.delimiter or "\t", (dialect and dialect.quotechar) or '"')
+    delimiter, quote = (dialect.delimiter, dialect.quotechar) if dialect else (None, None)
+    return _Text(content, given or delimiter or "\t", quote or '"')
 
 
 def _possible_delimiters(lines: list[str]) -> list[str]:
