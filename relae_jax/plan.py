@@ -27,7 +27,7 @@ from relae_jax.validation import DATA_OPTIONS, TERM_SETTINGS
 
 Part = TypeVar("Part", DataOptions, Split, Spec, Duration)
 HYPER = frozenset(field.name for field in fields(Hyper))
-MODEL_SPEC = frozenset({"relation", "neighbours"})
+MODEL_SPEC = frozenset({"relation", "neighbours", "kernel"})
 """The static settings that only some models read."""
 
 
@@ -186,6 +186,8 @@ def _used_settings(model: Model, settings: dict[str, Any]) -> set[str]:
     used = {"learning_rate", "warmup_epochs", "tolerance", "patience", *model.settings}
     if settings["optimizer"] == "momentum":
         used.add("momentum")
+    if settings["kernel"] != "cosine":
+        used.discard("temperature")
     if settings["schedule"] != "constant":
         used.add("decay_epochs")
     return used
@@ -202,7 +204,7 @@ def _check(settings: dict[str, Any], used: set[str], source: Source) -> None:
     for name in ("tied", "pretrain_epochs", "depth", "width_rule"):
         if settings[name] and settings["network"] != "dense":
             raise InputError(f"{name} is for the dense network, not for {settings['network']}")
-    unbounded = settings["output"] == "linear" or settings["scaling"] in ("standard", "none")
+    unbounded = settings["output"] == "linear" or settings["scaling"] not in ("auto", "minmax")
     if settings["loss"] == "cross-entropy" and unbounded:
         raise InputError("cross-entropy needs a sigmoid output, and scaling auto or minmax")
     if not source.dataset.is_images:

@@ -22,8 +22,9 @@ class Split:
     """Share of the training rows set aside for choosing between runs; gives the val_* columns."""
     all_rows: bool = False
     """Hold out no fifth: for the final model, once its settings are chosen."""
-    scaling: Literal["auto", "minmax", "standard", "none"] = "auto"
-    """How inputs are scaled; fitted on the training rows."""
+    scaling: Literal["auto", "weighted", "minmax", "standard", "none"] = "auto"
+    """How inputs are scaled; fitted on the training rows. Tables: weighted, which is auto, then centred,
+    with less weight on a wide table's columns that vary with no other."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class Spec:
 
     model: str = "rae"
     """bae gae sae dae vae cae rae rsae rdae rvae ae-wd b-ae m-ae ae-bd knn-rae. Add parts with +, as in
-    ae-wd+relational."""
+    ae-wd+relational. Tables: knn-rae+relational+weight-decay."""
     network: str = "dense"
     """dense, conv, or a name given to register_network."""
     hidden: tuple[int, ...] = (256,)
-    """Widths (channels for conv) between input and code. With none, the encoder is one layer."""
+    """Widths (channels for conv) between input and code. With none, the encoder is one layer.
+    Tables: 128, or twice the code if that is wider."""
     latent: int = 32
     """Width of the code. Tables: half the columns, at most 16."""
     depth: int | None = None
@@ -61,12 +63,14 @@ class Spec:
     """unit-free divides each error by that of its best constant predictor; literal keeps the sums."""
     neighbours: int = 5
     """Neighbours of each row, for knn-rae and gae."""
+    kernel: Literal["heavy-tailed", "cosine"] = "heavy-tailed"
+    """How knn-rae compares codes: by distance, or by angle. Tables: cosine."""
     optimizer: Literal["adam", "sgd", "momentum"] = "adam"
     """momentum is SGD with momentum."""
     schedule: Literal["cosine", "linear", "exponential", "constant"] = "cosine"
     """How the learning rate falls, to a hundredth of itself over decay-epochs."""
     batch_size: int = 128
-    """Rows a step; all of them where there are fewer."""
+    """Rows a step; all of them where there are fewer. Tables: 64, or 256 from 50,000 rows."""
     pretrain_epochs: int = 0
     """Epochs of greedy pretraining for each dense layer, before the whole network trains."""
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -80,7 +84,8 @@ class Duration:
     """How long runs train, and which of them are kept."""
 
     epochs: int | None = None
-    """Passes over the training rows. Unset: enough for 3,000 steps, and at least 10."""
+    """Passes over the training rows. Unset: enough for 3,000 steps, and at least 10. Tables: 1,000 steps,
+    and at least 10 passes or 500,000 rows."""
     halve_at: tuple[int, ...] = ()
     """Epochs at which the worse half of each fold's runs is dropped. Needs --validation."""
     halve_by: str = "mse"
@@ -102,7 +107,7 @@ class Hyper:
     threshold: float | None = None
     """An absolute threshold, in place of the quantile."""
     learning_rate: float | None = None
-    """Unset: 0.002 for adam, 0.2 for sgd, 0.02 for momentum."""
+    """Unset: 0.002 for adam (tables: 0.005), 0.2 for sgd, 0.02 for momentum."""
     momentum: float = 0.9
     """For the momentum optimizer."""
     decay_epochs: float | None = None
@@ -114,7 +119,7 @@ class Hyper:
     patience: int = 3
     """Epochs in a row for which the change must stay within the tolerance."""
     weight_decay: float = 1e-5
-    """Weight of the squared norm of the weights (sae, rsae)."""
+    """Weight of the squared norm of the weights (sae, rsae). Tables: 0.001."""
     sparsity_weight: float = 0.1
     """Weight of the activation sparsity term."""
     sparsity_target: float = 0.05
@@ -134,15 +139,17 @@ class Hyper:
     ridge: float = 0.1
     """Added to both of its covariances, in units of the mean variance."""
     neighbour_weight: float = 0.3
-    """Weight of the contrast between neighbours' codes (knn-rae)."""
+    """Weight of the contrast between neighbours' codes (knn-rae). Tables: 0.25."""
+    temperature: float = 0.12
+    """Divides the similarities of the cosine kernel; lower keeps finer neighbourhoods."""
     neighbour_share: float = 1.0
     """Share of rows paired with a neighbour; the rest are paired with themselves, corrupted anew."""
     noise: float = 1.0
-    """Denoising models: Gaussian noise, in standard deviations of the inputs."""
+    """Denoising models: Gaussian noise, in standard deviations of the inputs. Tables: 0.35."""
     mask: float = 0.0
     """Denoising models: share of cells set to zero."""
     swap: float = 0.0
-    """Denoising models: share of cells taken from another row of the batch."""
+    """Denoising models: share of cells taken from another row of the batch. Tables: 0.15."""
     warp: float = 0.0
     """Denoising models, images: largest change to each entry of an affine map."""
     shift: float = 0.0

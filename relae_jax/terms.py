@@ -105,7 +105,10 @@ def bhattacharyya(forward: ForwardPass) -> Array:
 
 
 def neighbour_contrast(forward: ForwardPass) -> Array:
-    return losses.neighbour_contrast(*jnp.split(forward.posterior[0], 2))
+    codes, partners = jnp.split(forward.posterior[0], 2)
+    if forward.spec.kernel == "cosine":
+        return losses.cosine_contrast(codes, partners, forward.values["temperature"])
+    return losses.neighbour_contrast(codes, partners)
 
 
 RECONSTRUCTION = Term("reconstruction", reconstruction_error)
@@ -121,5 +124,8 @@ MAHALANOBIS = Term(
 )
 BHATTACHARYYA = Term("bhattacharyya", bhattacharyya, "bhattacharyya_weight", settings=("ridge",))
 CONTRAST = Term(
-    "contrast", neighbour_contrast, "neighbour_weight", settings=("neighbours", "neighbour_share")
+    "contrast",
+    neighbour_contrast,
+    "neighbour_weight",
+    settings=("neighbours", "neighbour_share", "kernel", "temperature"),
 )

@@ -7,9 +7,10 @@ import numpy as np
 from relae_jax.data.blocks import dense_rows, row_width, spans
 from relae_jax.data.dataset import Dataset, Matrix
 from relae_jax.data.statistics import Summary, category_counts, heavy_tails, summarize
+from relae_jax.data.weighting import feature_gains, sample_positions
 from relae_jax.errors import InputError, unknown
 
-SCALINGS = ("auto", "minmax", "standard", "none")
+SCALINGS = ("auto", "weighted", "minmax", "standard", "none")
 AUTO_BOUNDS = (-4.0, 5.0)  # new values are followed up to four training ranges past either end
 
 
@@ -34,6 +35,9 @@ class Preprocessor(NamedTuple):
     """(features,) or (1,) x -> (x − offset) / spread."""
     bounds: np.ndarray | None = None
     """(2,) the lowest and highest value of a feature."""
+    centre: np.ndarray | None = None
+    gain: np.ndarray | None = None
+    """(features,) x -> (x − centre) × gain."""
 
     @property
     def width(self) -> int:
@@ -69,11 +73,16 @@ class Preprocessor(NamedTuple):
             x = x / p.spread
         if p.bounds is not None:
             x = xp.clip(x, p.bounds[0], p.bounds[1])
+        if p.gain is not None:
+            x = (x - p.centre) * p.gain
         return xp.asarray(x, xp.float32)
 
     def inverse(self, features: Any) -> np.ndarray:
         """(..., features) -> (..., columns) in raw units; a categorical column gets its likeliest code."""
         x: np.ndarray = np.array(features, np.float32 if self.fill is None else np.float64)
+        if self.gain is not None:
+            x /= self.gain
+            x += self.centre
         if self.spread is not None:
             x *= self.spread
         if self.offset is not None:
@@ -106,6 +115,8 @@ def fit_preprocessor(dataset: Dataset, rows: np.ndarray, scaling: str = "auto") 
     if scaling not in SCALINGS:
         raise unknown("scaling", scaling, SCALINGS)
     x, rows = dataset.x, np.asarray(rows)
+    if scaling == "weighted":
+        return _weighted(fit_preprocessor(dataset, rows, "auto"), x, rows)
     if not len(rows) or not row_width(x):
         raise InputError(f"cannot train on {len(rows)} rows of {row_width(x)} columns; give more data")
     p = Preprocessor(np.arange(row_width(x), dtype=np.int32), np.array([False]))
@@ -189,6 +200,13 @@ def _standardized(p: Preprocessor, x: Matrix, rows: np.ndarray, constant: np.nda
     blocks = (p.transform(dense_rows(x, rows[span])) for span in spans(len(rows), p.width))
     variance = sum(np.square(block, dtype=np.float64).sum(axis=0) for block in blocks) / len(rows)
     return p._replace(spread=p.spread * np.where(constant, 1, np.sqrt(variance)))
+
+
+def _weighted(p: Preprocessor, x: Matrix, rows: np.ndarray) -> Preprocessor:
+    """Centre the features, and weigh each by how much it varies with the others."""
+    sample = p.transform(dense_rows(x, rows[sample_positions(len(rows), p.width)]))
+    centre = sample.mean(axis=0, dtype=np.float64)
+    return p._replace(centre=centre, gain=feature_gains(sample - centre.astype(np.float32)))
 
 
 def _category_sizes(dataset: Dataset) -> dict[int, int]:

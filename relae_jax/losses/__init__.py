@@ -4,7 +4,7 @@ Rows come first and images are flattened. Integers become floats, and 16-bit flo
 """
 
 from relae_jax.losses.bhattacharyya import bhattacharyya
-from relae_jax.losses.contrast import neighbour_contrast
+from relae_jax.losses.contrast import cosine_contrast, neighbour_contrast
 from relae_jax.losses.gram import gram_loss
 from relae_jax.losses.penalties import activation_sparsity, contraction, gaussian_kl, weight_decay
 from relae_jax.losses.reconstruction import (
@@ -22,6 +22,7 @@ __all__ = [
     "activation_sparsity",
     "bhattacharyya",
     "contraction",
+    "cosine_contrast",
     "cross_entropy",
     "gaussian_kl",
     "gaussian_wasserstein",

@@ -1,4 +1,4 @@
-"""The contrastive loss that keeps neighbours together in the code."""
+"""The contrastive losses that keep neighbours together in the code."""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +6,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
-from relae_jax.losses.operands import paired_rows, product
+from relae_jax.losses.operands import nonzero, paired_rows, product
 
 
 @jax.jit
@@ -19,6 +19,23 @@ def neighbour_contrast(codes_a: ArrayLike, codes_b: ArrayLike) -> Array:
     """
     a, b = paired_rows(codes_a, codes_b)
     return 2 * jnp.mean(jnp.log1p(jnp.sum((a - b) ** 2, 1))) + _repulsion(a, b)
+
+
+@jax.jit
+def cosine_contrast(codes_a: ArrayLike, codes_b: ArrayLike, temperature: ArrayLike = 0.12) -> Array:
+    """InfoNCE between two (n, k) batches by angle: each row must pick its partner from the other batch.
+
+        mean over i, and over both directions, of −ln softmax_j (uᵢ · vⱼ / temperature) at j = i
+
+    u = z / √(‖z‖² + mean ‖z‖² / 100) is nearly a unit vector, yet smooth at 0 and for a code of one unit.
+    This is the loss of nearest-neighbour contrastive learning (Dwibedi et al., 2021).
+    """
+    codes = jnp.stack(paired_rows(codes_a, codes_b))
+    lengths = jnp.sum(codes**2, 2, keepdims=True)
+    u, v = codes * jax.lax.rsqrt(nonzero(lengths + lengths.mean() / 100))
+    logits = product(u / temperature, v.T)
+    rivals = jax.nn.logsumexp(logits, 0) + jax.nn.logsumexp(logits, 1)
+    return jnp.mean(rivals / 2 - jnp.sum(u * v, 1) / temperature)
 
 
 @hand_derived

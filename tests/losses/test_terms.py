@@ -26,6 +26,7 @@ PAIRED = {
     "bhattacharyya": partial(losses.bhattacharyya, ridge=0.1),
     "mahalanobis": partial(losses.mahalanobis, whitener=np.eye(4)),
     "contrast": losses.neighbour_contrast,
+    "cosine contrast": losses.cosine_contrast,
 }
 
 
@@ -166,6 +167,14 @@ def test_bhattacharyya_on_wide_rows_forms_no_covariance_and_needs_a_ridge():
     assert "5000,5000" not in str(jax.make_jaxpr(jax.grad(losses.bhattacharyya, 1))(x, x, 0.1))
     with pytest.raises(InputError, match="ridge"):
         losses.bhattacharyya(x, x, 0)
+
+
+def test_cosine_contrast_is_infonce_by_angle():
+    a, b = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in normal(2, 7, 3))
+    kernel = np.exp(a @ b.T / 1.01 / 0.3)
+    want = -np.mean([np.log(np.diag(kernel) / kernel.sum(axis)) for axis in (0, 1)])
+    assert losses.cosine_contrast(50 * a, 50 * b, 0.3) == pytest.approx(want, rel=1e-5)
+    assert np.isfinite(jax.jit(jax.grad(losses.cosine_contrast))(0 * a, 0 * b)).all()
 
 
 def test_neighbour_contrast_is_infonce():

@@ -1,0 +1,46 @@
+"""Weights that keep a wide table's noise columns from drowning the columns that vary together."""
+
+import numpy as np
+
+from relae_jax.data.blocks import spans
+
+SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
+PARTNERS = 2048
+"""Each feature is compared with at most this many others: those that vary most."""
+NARROW = 50
+"""Up to this many features, all have the same weight."""
+CHANCE = 10
+"""Unrelated features seldom have a squared correlation above this over the number of rows."""
+HALF_WEIGHT, SMALLEST_SHARE = 0.3, 0.01
+
+
+def sample_positions(count: int, width: int) -> np.ndarray:
+    """Positions among `count` rows, drawn at random, as files may be periodic."""
+    size = min(count, SAMPLE_ROWS, max(16, SAMPLE_VALUES // width))
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+
+
+def feature_gains(centred: np.ndarray) -> np.ndarray:
+    """Factors (features,) for a sample (n, features), after which its mean variance is 1.
+
+    With eⱼ the sum of feature j's squared correlations beyond chance, its variance is multiplied by
+    f + (1 − f) eⱼ / (eⱼ + 0.3). The floor f is 1 for a narrow table, and falls to 0.01 for a wide one.
+    """
+    variances = np.square(centred).mean(axis=0, dtype=np.float64)
+    shares = np.ones(len(variances))
+    if len(variances) > NARROW:
+        floor, shared = max((NARROW / len(variances)) ** 2, SMALLEST_SHARE), _shared(centred, variances)
+        shares = floor + (1 - floor) * shared / (shared + HALF_WEIGHT)
+    total = np.mean(shares * variances)
+    return np.sqrt(shares / total) if total > 1e-12 else np.ones(len(variances))
+
+
+def _shared(centred: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    n, width = centred.shape
+    unit = centred / np.sqrt(np.where(variances > 1e-20, n * variances, np.inf)).astype(np.float32)
+    chosen = np.argsort(-variances, kind="stable")[:PARTNERS]
+    partners = unit[:, chosen]
+    blocks = (np.square(unit[:, span].T @ partners) for span in spans(width, len(chosen)))
+    shared = np.concatenate([np.maximum(block - CHANCE / n, 0).sum(axis=1) for block in blocks])
+    shared[chosen] -= max(1 - CHANCE / n, 0)  # each with itself
+    return np.maximum(shared, 0)
