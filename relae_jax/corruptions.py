@@ -53,7 +53,8 @@ def cell_draws(
     if n * features <= features + POOL_MARGIN:
         return sample(key, shape)
     fill, place = jax.random.split(key)
-    pool = sample(fill, (features + POOL_MARGIN,))
+    # Without the barrier, XLA computes the pool's values again for every cell that reads them.
+    pool = jax.lax.optimization_barrier(sample(fill, (features + POOL_MARGIN,)))
     starts = jax.random.randint(place, (n,), 0, POOL_MARGIN)
     return jax.vmap(lambda start: jax.lax.dynamic_slice(pool, (start,), (features,)))(starts)
 
