@@ -140,6 +140,8 @@ class Hyper:
     """Added to both of its covariances, in units of the mean variance."""
     neighbour_weight: float = 0.3
     """Weight of the contrast between neighbours' codes (knn-rae). Tables: 0.25."""
+    contrast_share: float = 1.0
+    """Share of the code's units that the contrast acts on; the rest serve the reconstruction alone."""
     temperature: float = 0.12
     """Divides the similarities of the cosine kernel; lower keeps finer neighbourhoods."""
     neighbour_share: float = 1.0

@@ -105,7 +105,9 @@ def bhattacharyya(forward: ForwardPass) -> Array:
 
 
 def neighbour_contrast(forward: ForwardPass) -> Array:
-    codes, partners = jnp.split(forward.posterior[0], 2)
+    both = forward.posterior[0]
+    contrasted = jnp.arange(both.shape[1])[None] < forward.values["contrast_share"] * both.shape[1]
+    codes, partners = jnp.split(jnp.where(contrasted, both, 0), 2)
     if forward.spec.kernel == "cosine":
         return losses.cosine_contrast(codes, partners, forward.values["temperature"])
     return losses.neighbour_contrast(codes, partners)
@@ -127,5 +129,5 @@ CONTRAST = Term(
     "contrast",
     neighbour_contrast,
     "neighbour_weight",
-    settings=("neighbours", "neighbour_share", "kernel", "temperature"),
+    settings=("neighbours", "neighbour_share", "contrast_share", "kernel", "temperature"),
 )

@@ -26,7 +26,7 @@ _RANGES = {
     **dict.fromkeys(_COUNTS, (lambda v: v >= 1, "at least 1")),
     **dict.fromkeys(("validation", "momentum", "crop"), (lambda v: 0 <= v < 1, "in [0, 1)")),
     **dict.fromkeys(("learning_rate", "decay_epochs", "ridge", "temperature"), (lambda v: v > 0, "above 0")),
-    "shrinkage": (lambda v: 0 < v <= 1, "in (0, 1]"),
+    **dict.fromkeys(("shrinkage", "contrast_share"), (lambda v: 0 < v <= 1, "in (0, 1]")),
     "sparsity_target": (lambda v: 0 < v < 1, "in (0, 1)"),
     "depth": (lambda v: 1 <= v <= 1000, "in [1, 1000]"),
     "folds": (lambda v: v >= 2, "at least 2"),
