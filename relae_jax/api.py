@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from relae_jax import metric_names
@@ -24,6 +25,7 @@ from relae_jax.training.progress import Callback, Progress
 from relae_jax.training.signals import stop_requests
 
 
+@jax.enable_x64(False)
 def train(
     study: Study,
     out: str | Path | None = None,
@@ -50,7 +52,7 @@ def train(
         if isinstance(store, StudyFolder) and devices.is_writer():
             stack.enter_context(store.writing())
             if stored := store.read_manifest():  # read again, now that no one else can write
-                manifests.check_continues(stored, manifest, store.folder)
+                manifests.check_continues(stored, manifest, store)
             store.write_manifest(manifest)
         if devices.is_writer():
             manifests.store_folds(plan, store)
@@ -73,6 +75,7 @@ def dry_run(study: Study, out: str | Path | None = None, *, chunk: int | None = 
     return "\n".join([*summary.overview(plan), *summary.details(plan, chunk)])
 
 
+@jax.enable_x64(False)
 def evaluate(
     results: Results | str | Path,
     *,
@@ -143,8 +146,8 @@ def _checked_plan(study: Study, store: Store, chunk: int | None) -> Plan:
                 raise unknown("metric", metric, metric_names.ALL)
             if metric not in suited:
                 raise InputError(f"{group.source.name} has no labels from which to compute {metric}")
-    if stored:
-        manifests.check_continues(stored, manifests.describe(plan), store.folder)
+    if stored and isinstance(store, StudyFolder):
+        manifests.check_continues(stored, manifests.describe(plan), store)
     return plan
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from relae_jax.errors import InputError, unknown
-from relae_jax.metric_names import ALL, HIGHER_IS_BETTER, USES_LABELS
-from relae_jax.validation import FIELDS, check_value
+from relae_jax.metric_names import ALL, HIGHER_IS_BETTER, RELATIONAL, USES_LABELS
+from relae_jax.validation import DATA_OPTIONS, FIELDS, check_value
 
 
 def matching_runs(table: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
@@ -38,6 +38,14 @@ def find_run(table: pd.DataFrame, settings: dict[str, Any]) -> int:
     return int(runs["run"].iloc[0])
 
 
+def incomparable(runs: pd.DataFrame, metric: str) -> list[str]:
+    """The settings that vary among `runs` and change the rows, the target or the units of `metric`."""
+    names = [name for name in ("folds", "validation", "all_rows", *DATA_OPTIONS) if name in runs]
+    differing = [name for name in names if runs[name].nunique(dropna=False) > 1]
+    units = runs["scaling"].replace("weighted", "auto").nunique()  # scores are taken before the weighting
+    return differing + ["scaling"] * (units > 1 and metric.removeprefix("val_") in ("mse", *RELATIONAL))
+
+
 def best_runs(table: pd.DataFrame, metric: str, by: list[str]) -> pd.DataFrame:
     """Each fold chooses alone: another fold's validation rows are among its held-out rows."""
     metric = metric.removeprefix("val_")
@@ -51,7 +59,7 @@ def best_runs(table: pd.DataFrame, metric: str, by: list[str]) -> pd.DataFrame:
     runs = table[table["run"].notna() & table["status"].isin(("done", "converged"))].dropna(subset=score)
     if runs.empty:
         raise InputError(f"no finished run has a {score}")
-    splits = [name for name in ("folds", "validation") if runs[name].nunique(dropna=False) > 1]
+    splits = incomparable(runs, metric)
     scores = runs.groupby(
         list(dict.fromkeys(["data", "seed", "fold", *splits, *by])), dropna=False, sort=False
     )

@@ -27,7 +27,7 @@ IMAGE_STEPS, TABLE_STEPS, FEWEST_EPOCHS = 3000, 1000, 10
 ENOUGH_ROWS = 500_000
 """A long table gets fewer than `FEWEST_EPOCHS`, once they have shown this many rows."""
 
-_PLAIN = {name: field.default for name, field in FIELDS.items() if name not in DATA_OPTIONS}
+_PLAIN: dict[str, Any] = {name: field.default for name, field in FIELDS.items() if name not in DATA_OPTIONS}
 
 
 def with_defaults(given: dict[str, Any], data: Dataset) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from relae_jax.corruptions import CORRUPTIONS, FOR_IMAGES
+from relae_jax.corruptions import CORRUPTIONS
 from relae_jax.data.folds import Fold, make_folds, rare_classes
 from relae_jax.data.options import DataOptions
 from relae_jax.data.preprocessing import is_pixels
@@ -17,9 +17,9 @@ from relae_jax.errors import InputError
 from relae_jax.kernels.last_layer import choose_implementation
 from relae_jax.limits import check_limit
 from relae_jax.models import get_model
-from relae_jax.networks.architecture import Architecture, log_widths
 from relae_jax.networks.network import Network
 from relae_jax.objective import Model, Objective
+from relae_jax.resolving import architecture_for, check_together, used_settings
 from relae_jax.settings import Duration, Hyper, Spec, Split
 from relae_jax.source import Source
 from relae_jax.study import Study
@@ -98,9 +98,10 @@ def make_plan(study: Study, decay_epochs: Sequence[float | None] = ()) -> Plan:
     planner = _Planner(decay_epochs)
     for given in study.combinations():
         planner.add(given)
-    groups = [Group(*key[:5], list(members.values())) for key, members in planner.groups.items()]
+    groups = [Group(*key, list(members.values())) for key, members in planner.groups.items()]
     ignored = sorted((study.settings.keys() | study.sweep.keys()) & (HYPER | MODEL_SPEC) - planner.used)
     notes = [*planner.notes, *(f"{name} has no effect with these settings" for name in ignored)]
+    notes += dict.fromkeys(filter(None, map(_idle_halving, groups)))
     return Plan(study, planner.runs, [_without_idle_corruptions(group) for group in groups], notes)
 
 
@@ -110,7 +111,7 @@ class _Planner:
         self.sources: dict[Any, Source] = {}
         self.partitions: dict[Any, Partition] = {}
         self.objectives: dict[Any, Objective] = {}
-        self.groups: dict[tuple[Any, ...], dict[Any, Member]] = {}
+        self.groups: dict[tuple[Source, Objective, Duration, int, int], dict[Any, Member]] = {}
         self.runs: list[dict[str, Any]] = []
         self.notes: dict[str, None] = {}
         self.used: set[str] = set()
@@ -118,12 +119,12 @@ class _Planner:
     def add(self, given: dict[str, Any]) -> None:
         """Add the runs of one point of the sweep, one for each fold."""
         source = self.source(given.pop("data"), _part(DataOptions, given))
-        settings = TERM_SETTINGS | with_defaults(given, source.dataset)
+        settings: dict[str, Any] = {**TERM_SETTINGS, **with_defaults(given, source.dataset)}
         if "decay_epochs" not in given and len(self.runs) < len(self.decay_epochs):
             settings["decay_epochs"] = self.decay_epochs[len(self.runs)]
         model, duration = get_model(settings["model"]), _part(Duration, settings)
-        used = _used_settings(model, settings)
-        _check(settings, used, source)
+        used = used_settings(model, settings)
+        check_together(settings, used, source.dataset, source.name)
         self.used |= used
         partition = self.partition(source, _part(Split, settings))
         sizes = [len(fold.train) for fold in partition.folds]
@@ -136,8 +137,10 @@ class _Planner:
         }
         for fold in partition.folds:
             objective = self.objective(model, replace(spec, model=""), partition, fold, batch)
+            # Folds of about one size take the same steps, so that they can train together.
+            size = max(sizes) if len(fold.train) > 0.9 * max(sizes) else len(fold.train)
             members = self.groups.setdefault(
-                (source, objective, duration, batch, -(-max(sizes) // batch)), {}
+                (source, objective, duration, batch, math.ceil(size / batch)), {}
             )
             members.setdefault((fold, *values.items()), Member(fold, values)).runs.append(len(self.runs))
             a = objective.network.architecture
@@ -168,9 +171,11 @@ class _Planner:
 
     def objective(self, model: Model, spec: Spec, partition: Partition, fold: Fold, batch: int) -> Objective:
         if (model, spec, fold) not in self.objectives:
-            a = _architecture(spec, model, fold, partition.pixels[fold])
+            a = architecture_for(spec, model, fold, partition.pixels[fold])
             if a.precision != spec.precision:
-                self.notes["the inputs vary too little about their mean for bfloat16: using float32"] = None
+                self.notes[
+                    "the inputs vary too little about their mean to be rounded: using precision highest"
+                ] = None
             objective = Objective(model, Network.named(a), spec)
             width = (*a.hidden, a.latent)[0] if objective.network.is_dense else None
             chosen = choose_implementation(spec.implementation, objective.form, batch, width)
@@ -182,72 +187,13 @@ def _part(kind: type[Part], settings: dict[str, Any]) -> Part:
     return kind(**{name: settings[name] for name in kind.__dataclass_fields__ if name in settings})
 
 
-def _used_settings(model: Model, settings: dict[str, Any]) -> set[str]:
-    used = {"learning_rate", "warmup_epochs", "tolerance", "patience", *model.settings}
-    if settings["optimizer"] == "momentum":
-        used.add("momentum")
-    if settings["kernel"] != "cosine":
-        used.discard("temperature")
-    if settings["schedule"] != "constant":
-        used.add("decay_epochs")
-    return used
-
-
-def _check(settings: dict[str, Any], used: set[str], source: Source) -> None:
-    """Refuse settings that cannot go together."""
-    for name in ("halve_at", "keep_best"):
-        if settings[name] and not settings["validation"]:
-            raise InputError(f"{name} chooses on validation rows; add --validation 0.1")
-    for first, second in (("all_rows", "folds"), ("depth", "width_rule")):
-        if settings[first] and settings[second]:
-            raise InputError(f"{first} and {second} cannot go together; choose one")
-    for name in ("tied", "pretrain_epochs", "depth", "width_rule"):
-        if settings[name] and settings["network"] != "dense":
-            raise InputError(f"{name} is for the dense network, not for {settings['network']}")
-    unbounded = settings["output"] == "linear" or settings["scaling"] not in ("auto", "minmax")
-    if settings["loss"] == "cross-entropy" and unbounded:
-        raise InputError("cross-entropy needs a sigmoid output, and scaling auto or minmax")
-    if not source.dataset.is_images:
-        spatial = [name for name in FOR_IMAGES if name in used and settings[name]]
-        if spatial or settings["network"] == "conv":
-            raise InputError(
-                f"{[*spatial, 'the conv network'][0]} needs images, but {source.name} is a table"
-            )
-
-
-def _architecture(spec: Spec, model: Model, fold: Fold, pixels: bool) -> Architecture:
-    data, features = fold.train.dataset, fold.preprocessor.width
-    unit_range = spec.loss == "cross-entropy" or (pixels and _within_unit_range(fold))
-    hidden = (spec.latent,) * (spec.depth - 1) if spec.depth else spec.hidden
-    return Architecture(
-        network=spec.network,
-        shape=(*data.x.shape[1:], 1)[:3] if data.is_images else (features,),
-        hidden=log_widths(features, spec.latent) if spec.width_rule else hidden,
-        latent=spec.latent,
-        activation=spec.activation,
-        code_activation=spec.code_activation or "linear",
-        output=("sigmoid" if unit_range else "linear") if spec.output == "auto" else spec.output,
-        tied=spec.tied,
-        init=spec.init,
-        variational=model.variational,
-        precision=spec.precision if spec.precision == "float32" or _suits_bfloat16(fold) else "float32",
-    )
-
-
-def _spread_sample(fold: Fold, count: int) -> np.ndarray:
-    return fold.train.features(slice(None, None, math.ceil(len(fold.train) / count)))
-
-
-def _within_unit_range(fold: Fold) -> bool:
-    """Whether pixels are still in [0, 1] once scaled: standardized or unscaled bytes are not."""
-    sample = _spread_sample(fold, 64)
-    return bool(sample.min() >= 0 and sample.max() <= 1)
-
-
-def _suits_bfloat16(fold: Fold) -> bool:
-    """Eight bits of mantissa keep the signal only if the spread is at least a sixteenth of the mean."""
-    sample = _spread_sample(fold, 512).astype(np.float64)
-    return bool(np.sum(sample.mean(axis=0) ** 2) <= 16**2 * sample.var(axis=0).sum())
+def _idle_halving(group: Group) -> str | None:
+    at = group.duration.halve_at
+    if at and min(at) >= group.epochs:
+        return f"halve_at has no effect within {group.epochs} epochs"
+    if at and len(group.members) == len(group.folds):
+        return "halving drops nothing here: it compares only runs that share a network, model and fold"
+    return None
 
 
 def _without_idle_corruptions(group: Group) -> Group:

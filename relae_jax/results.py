@@ -1,6 +1,7 @@
 """A trained study: its table of runs, their curves, and any run as a model."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -114,7 +115,7 @@ class Results:
 
     def stack(self, run: int) -> Stack:
         group, member = self._places[run]
-        return self._group_stack(group)[member : member + 1]
+        return self._weighted(self._group_stack(group)[member : member + 1], self._fold_number(run))
 
     def fold(self, run: int) -> Fold:
         """The run's training, validation and held-out rows."""
@@ -126,11 +127,8 @@ class Results:
             if self.store.read_outcome(number, ["finished"]):
                 for fold in dict.fromkeys(group["folds"]):
                     members = np.flatnonzero(np.equal(group["folds"], fold))
-                    yield (
-                        self._fold(fold),
-                        self._group_stack(number)[members],
-                        [group["runs"][m] for m in members],
-                    )
+                    stack = self._weighted(self._group_stack(number)[members], fold)
+                    yield self._fold(fold), stack, [group["runs"][member] for member in members]
 
     def use_data(self, data: Any) -> None:
         """Supply the study's data: where it was given in memory, or where its file has moved."""
@@ -175,6 +173,10 @@ class Results:
             }
         return self._last_stack[number]
 
+    def _weighted(self, stack: Stack, fold: int) -> Stack:
+        preprocessor = self._preprocessor(fold)
+        return replace(stack, centre=preprocessor.centre, gain=preprocessor.gain)
+
     def _preprocessor(self, fold: int) -> Preprocessor:
         return Preprocessor(**self.store.read(f"folds/{fold}/preprocessor"))
 
@@ -187,7 +189,7 @@ class Results:
             self._folds[number] = restore_fold(
                 dataset, about["seed"], about["index"], rows, self._preprocessor(number)
             )
-        return self._folds[number]
+        return self._folds[number].unweighted
 
     def _read_data(self, number: int, data: Any) -> None:
         record = self.manifest["data"][number]

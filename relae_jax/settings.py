@@ -73,8 +73,8 @@ class Spec:
     """Rows a step; all of them where there are fewer. Tables: 64, or 256 from 50,000 rows."""
     pretrain_epochs: int = 0
     """Epochs of greedy pretraining for each dense layer, before the whole network trains."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """Type of the operands of matrix products. Sums, weights and evaluation stay float32."""
+    precision: Literal["float32", "bfloat16", "highest"] = "float32"
+    """The operands of matrix products. On a GPU float32 is TF32, and highest is full float32."""
     implementation: Literal["auto", "plain", "fused"] = "auto"
     """The last layer's form. fused is the Hopper GPU kernel."""
 

@@ -25,6 +25,8 @@ class Study:
 
     def __init__(self, *, sweep: Mapping[str, Any] | None = None, **settings: Any) -> None:
         self.settings = {check_name(name): check_value(name, value) for name, value in settings.items()}
+        if not isinstance(sweep or {}, Mapping):
+            raise InputError('sweep maps each axis to its values, as in sweep={"alpha": "0:1:11"}')
         self.sweep = {}
         for given, values in (sweep or {}).items():
             name = check_name(given, "sweep axis")

@@ -69,9 +69,12 @@ class TrainedModel:
         return rows.reshape(len(rows), -1) if np.ndim(x) == 2 else rows
 
     def errors(self, x: Any) -> np.ndarray:
-        """(n,) each row's mean squared reconstruction error, in scaled units."""
+        """(n,) each row's mean squared reconstruction error, in scaled units before any weighting."""
         blocks = self._features(conform(x, self.columns, self.shape))
-        return np.concatenate([block for _, block in self._apply(partial(_errors, self._stack), blocks)])
+        errors = partial(
+            _errors, self._stack, 1.0 if self.preprocessor.gain is None else self.preprocessor.gain
+        )
+        return np.concatenate([block for _, block in self._apply(errors, blocks)])
 
     def save(self, path: str | Path) -> None:
         """Write the weights, preprocessing and settings as one safetensors file, for `relae_jax.load`."""
@@ -138,8 +141,8 @@ class TrainedModel:
 
 
 @jax.jit
-def _errors(stack: Stack, x: jax.Array) -> jax.Array:
-    return ((stack.decode(stack.encode(x)) - x[None]) ** 2).mean(axis=-1)
+def _errors(stack: Stack, gain: jax.Array, x: jax.Array) -> jax.Array:
+    return (((stack.decode(stack.encode(x)) - x[None]) / gain) ** 2).mean(axis=-1)
 
 
 def columns_from_json(records: list[dict[str, Any]] | None) -> tuple[Column, ...] | None:

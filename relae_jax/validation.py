@@ -1,16 +1,17 @@
 """Turn a setting's value, typed as text or given in Python, into a checked one."""
 
 import math
-import numbers
 import os
 import re
+from collections.abc import Iterable, Sized
 from dataclasses import fields
+from itertools import islice
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError, unknown
-from relae_jax.limits import check_limit
+from relae_jax.limits import LIMITS, check_limit
 from relae_jax.settings import Duration, Hyper, Spec, Split
 
 FIELDS = {field.name: field for part in (DataOptions, Split, Spec, Duration, Hyper) for field in fields(part)}
@@ -45,8 +46,15 @@ def check_name(name: str, kind: str = "setting") -> str:
 
 
 def check_value(name: str, value: Any) -> Any:
-    if name == "data" or name in DATA_OPTIONS:  # the readers check these
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if name in ("labels", "test", "test_labels") and not isinstance(value, str | None):
+        raise InputError(f"a Study takes {name} as a path; for arrays, give data=load_data(x, {name}=...)")
+    if name in DATA_OPTIONS and name != "label" and isinstance(value, str) and value == "none":
+        return FIELDS[name].default
+    if name == "data" or (name in DATA_OPTIONS and FIELDS[name].type != int | None):
+        return (
+            tuple(value) if name != "data" and isinstance(value, list) else value
+        )  # the readers check these
     value = _convert(name, value, FIELDS[name].type if name in FIELDS else float)
     if name in ("epochs", "pretrain_epochs") and value is not None:
         check_limit("epochs", value)
@@ -96,8 +104,8 @@ def check_axis(name: str, values: Any) -> tuple[Any, ...]:
     if isinstance(values, str):
         is_range = ":" in values and name != "data" and name not in DATA_OPTIONS
         values = _spaced(name, values) if is_range else [text.strip() for text in values.split(",")]
-    elif isinstance(values, numbers.Number):
-        values = [values]
+    elif not isinstance(values, Sized):
+        values = list(islice(values, LIMITS["runs"] + 1)) if isinstance(values, Iterable) else [values]
     if len(values) == 0:
         raise InputError(f"the sweep over {name} has no values")
     check_limit("runs", len(values))

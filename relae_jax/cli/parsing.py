@@ -55,4 +55,7 @@ def run_config(path: Path) -> dict[str, Any]:
         raise InputError(f"the config file {path} does not exist")
     if path.suffix != ".py":
         raise InputError(f"{path} is not a Python config file; to train on it, write --data {path}")
-    return runpy.run_path(str(path))
+    try:
+        return runpy.run_path(str(path))
+    except SyntaxError as error:
+        raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}") from None

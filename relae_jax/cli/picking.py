@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from relae_jax import metric_names
-from relae_jax.choosing import matching_runs
+from relae_jax.choosing import incomparable, matching_runs
 from relae_jax.cli.choice import Choice
 from relae_jax.errors import InputError, unknown
 from relae_jax.features import is_same_file
@@ -103,6 +103,8 @@ def _best(
     metric = next((name for name in wanted if f"val_{name}" in runs), None)
     if metric is None:
         raise InputError(f"this study has no labels from which to compute {wanted[0]}; try --best mse")
+    if differing := incomparable(runs, metric):
+        raise InputError(f"runs with another {differing[0]} are not rivals; add --where {differing[0]}=...")
     sign = -1 if metric in metric_names.HIGHER_IS_BETTER else 1
     costs = (sign * runs[f"val_{metric}"]).where(runs["status"].isin(("done", "converged"))).fillna(np.inf)
     if np.isinf(costs).all():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -50,6 +51,14 @@ class Fold:
     train: Rows
     validation: Rows
     held_out: Rows
+
+    @cached_property
+    def unweighted(self) -> "Fold":
+        """The same rows without the weighting, which counts as part of a model: scores use these units."""
+        if self.preprocessor.gain is None:
+            return self
+        plain = self.preprocessor._replace(centre=None, gain=None)
+        return restore_fold(self.train.dataset, self.seed, self.index, self.indices(), plain)
 
     def indices(self) -> dict[str, np.ndarray]:
         """Row numbers by part, for `restore_fold`. Those under "test" count in the data's own test split."""

@@ -112,7 +112,7 @@ def _chunks(stack: "Stack | Embedding", fold: Fold, labels: Labels | None, score
     count = -(-len(stack) // max(1, CHUNK_VALUES // values))
     size = -(-len(stack) // count)
     for start in range(0, len(stack), size):
-        yield Networks(stack if count == 1 else stack[start : start + size])
+        yield Networks(jax.device_put(stack if count == 1 else stack[start : start + size]))
 
 
 def _some(rows: Rows, most: int, given: bool) -> np.ndarray:

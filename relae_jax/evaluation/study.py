@@ -13,11 +13,13 @@ from relae_jax.data.folds import Fold
 from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
 from relae_jax.evaluation.scoring import score_stack
 from relae_jax.settings import Split
+from relae_jax.training.devices import release_programs
+from relae_jax.validation import DATA_OPTIONS
 
 if TYPE_CHECKING:
     from relae_jax.results import Results
 
-FOLD_COLUMNS = ["data", "seed", "fold", *(field.name for field in fields(Split) if field.name != "seed")]
+FOLD_COLUMNS = ["data", "fold", *(field.name for field in fields(Split)), *DATA_OPTIONS]
 """The settings that tell folds apart. A baseline's row repeats them."""
 MARKS = ["uses_labels", "our_reading"]
 
@@ -58,6 +60,7 @@ def evaluate_results(
                 columns.setdefault(name, np.full(len(table), np.nan))[rows] = values[members]
             folds.setdefault(fold, (settings.iloc[rows[0]].dropna().to_dict(), set()))[1].add(stack.latent)
             bar.update(len(rows))
+            release_programs()
     diverged = (table["status"] == "diverged").to_numpy()
     table = table.assign(**{name: np.where(diverged, np.nan, values) for name, values in columns.items()})
     return _join(table, _baseline_rows(folds, baselines, metrics, progress))
@@ -78,6 +81,7 @@ def _baseline_rows(
         for latent in sorted(latents):
             if scores is None or baseline.follows_latent:
                 scores = score_baseline(name, fold, latent, metrics)
+            release_programs()
             rows.append({"model": name, "latent": latent, "status": "done", **about, **scores})
     return pd.DataFrame(rows)
 

@@ -10,7 +10,7 @@ M is symmetric, so one product does the work of the two that autodiff makes.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -67,7 +67,7 @@ def output_loss(logits: Array, target: Target, form: Form) -> tuple[Array, Error
     return _with_gradient(lambda logits, target: _plain(logits, target, form))(logits, target)
 
 
-def choose_implementation(asked: str, form: Form, batch: int, width: int | None) -> str:
+def choose_implementation(asked: str, form: Form, batch: int, width: int | None) -> Literal["plain", "fused"]:
     """Resolve `asked` for this device; `width` is the last hidden width, None if that layer is not dense."""
     if asked != "fused":
         return "plain"  # the kernel is a default only for shapes that have run on a GPU, and none has

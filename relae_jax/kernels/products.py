@@ -8,10 +8,17 @@ from jax import Array
 
 
 def einsum(subscripts: str, a: Array, b: Array, precision: str) -> Array:
-    """A product of operands cast to `precision`, summed in float32."""
+    """A product summed in float32. Its operands are "bfloat16", "float32" (TF32 on a GPU) or "highest"."""
+    # Left to itself, a TPU would round float32 operands to bfloat16.
+    exact = precision == "highest" or (precision == "float32" and jax.default_backend() == "tpu")
+    a, b = _cast(a, precision), _cast(b, precision)
     return jnp.einsum(
-        subscripts, a.astype(precision), b.astype(precision), preferred_element_type=jnp.float32
+        subscripts, a, b, precision="highest" if exact else None, preferred_element_type=jnp.float32
     )
+
+
+def _cast(operand: Array, precision: str) -> Array:
+    return operand.astype(jnp.bfloat16 if precision == "bfloat16" else jnp.float32)
 
 
 def dense(x: Array, kernel: Array, precision: str = "float32", transposed: bool = False) -> Array:
@@ -26,7 +33,7 @@ def _dense(x: Array, kernel: Array, precision: str, layout: str) -> Array:
 
 
 def _forward(x: Array, kernel: Array, precision: str, layout: str) -> tuple[Array, tuple[Array, Array]]:
-    operands = x.astype(precision), kernel.astype(precision)
+    operands = _cast(x, precision), _cast(kernel, precision)
     return _dense(*operands, precision, layout), operands
 
 

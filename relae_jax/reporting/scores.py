@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relae_jax.choosing import best_runs
+from relae_jax.choosing import best_runs, incomparable
 from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError, unknown
 from relae_jax.evaluation.statistics import REPEAT, select
 from relae_jax.reporting import wording
 from relae_jax.results import Results
-from relae_jax.validation import DATA_OPTIONS
 
 FINISHED = ("done", "converged")
 HEADLINES = ("error", "r2", "mse")
@@ -54,8 +53,8 @@ class Scores:
 
     @cached_property
     def same_rows(self) -> bool:
-        """False where the sweep changes the splits or the data, so that settings are not rivals."""
-        return not {"folds", "validation", "all_rows", *DATA_OPTIONS} & set(self.axes)
+        """False where the sweep changes the splits, the data or the units, so that settings are not rivals."""
+        return not incomparable(self.runs, self.headline or "")
 
     @cached_property
     def can_choose(self) -> bool:
@@ -75,7 +74,7 @@ class Scores:
         if not (self.can_choose and self.axes and self.headline):
             return self.rows.assign(method=self.labels(self.rows, with_model=True))
         # Baselines choose their code size as the models do; they take part under a stand-in run number.
-        rows = self.rows.assign(row=range(len(self.rows)), run=0, folds=0, validation=0)
+        rows = self.rows.assign(row=range(len(self.rows)), run=0)
         picks = best_runs(rows, self.headline, ["model"]).sort_values("row")
         chosen = self.rows.iloc[picks["row"]]
         varied = self.rows.groupby("model")[self.axes].nunique(dropna=False).max(axis=1) > 1

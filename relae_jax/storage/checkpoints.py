@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,12 +35,12 @@ def _finished(folder: Path) -> list[Path]:
 
 
 def _keep_only(folder: Path, kept: list[Path]) -> None:
-    for path in set(folder.glob("*")) - set(kept):
+    for path in set(folder.glob("*")) - {*kept, *folder.glob("*.damaged")}:
         shutil.rmtree(path, ignore_errors=True)
 
 
 def save(folder: Path, arrays: Arrays, previous: Path | None) -> Path:
-    """Write the next checkpoint, then remove all but it and `previous`, the last one known to be sound."""
+    """Write the next checkpoint, and keep `previous`, the last sound one. Any after that are set aside."""
     existing = _finished(folder)
     path = folder / str(int(existing[-1].name) + 1 if existing else 1)
     try:
@@ -50,6 +51,8 @@ def save(folder: Path, arrays: Arrays, previous: Path | None) -> Path:
             "no space left on the disk" if "No space left" in str(error) else str(error).split("[")[0].strip()
         )
         raise InputError(f"cannot save a checkpoint in {folder}: {cause}; the last one is whole") from error
+    for unread in existing[existing.index(previous) + 1 if previous in existing else 0 :]:
+        unread.rename(unread.with_name(f"{unread.name}-{uuid.uuid4().hex[:8]}.damaged"))
     _keep_only(folder, [path, previous or path])
     return path
 
@@ -63,6 +66,8 @@ def restore(folder: Path, warn: Callable[[str], None]) -> tuple[Arrays, Path] | 
             arrays = _checkpointer().restore(path)
             if np.array_equal(arrays.pop("digest"), _digest(arrays)):
                 return arrays, path
+        except (MemoryError, PermissionError):
+            raise
         except Exception:  # damage shows up as many kinds of error, all with the same remedy
             pass
         remedy = "starting these runs again" if path == paths[0] else "falling back to the one before"

@@ -9,7 +9,7 @@ from typing import Any
 from relae_jax.errors import InputError
 from relae_jax.plan import Plan
 from relae_jax.storage.files import FORMAT_VERSION
-from relae_jax.storage.store import Store
+from relae_jax.storage.store import Store, StudyFolder
 
 Manifest = dict[str, Any]
 PACKAGES = ("relae-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")
@@ -73,8 +73,8 @@ def setting_names(manifest: Manifest) -> list[str]:
     return [*manifest["settings_by_run"], *manifest["settings"]]
 
 
-def check_continues(old: Manifest, new: Manifest, folder: object) -> None:
-    """Refuse `new` unless it is `old` again, with at least as many epochs."""
+def check_continues(old: Manifest, new: Manifest, store: StudyFolder) -> None:
+    """Refuse `new` unless it is `old` again, with at least the epochs that have been trained."""
     differences = []
     if [data["fingerprint"] for data in old["data"]] != [data["fingerprint"] for data in new["data"]]:
         was, now = (_listed([data["name"] for data in manifest["data"]]) for manifest in (old, new))
@@ -86,14 +86,21 @@ def check_continues(old: Manifest, new: Manifest, folder: object) -> None:
         before, after = column(old, name), column(new, name)
         if name in _FILE_OPTIONS or before == after or (not same_runs and _listed(before) == _listed(after)):
             continue
-        if name != "epochs" or any(b > a for b, a in zip(before, after, strict=False)):
+        if name != "epochs" or (same_runs and _goes_back(old, before, after, store)):
             differences.append(f"{name} was {_listed(before)}, now {_listed(after)}")
     if not differences and (old["groups"], old["folds"]) != (new["groups"], new["folds"]):
         differences.append("the runs' networks, terms or order differ")
     if differences:
         raise InputError(
-            f"{folder} holds a different study ({'; '.join(differences[:6])}); give another --out"
+            f"{store.folder} holds a different study ({'; '.join(differences[:6])}); give another --out"
         )
+
+
+def _goes_back(old: Manifest, before: list[int], after: list[int], store: StudyFolder) -> bool:
+    firsts = (group["runs"][0][0] for group in old["groups"])
+    return any(
+        after[run] < before[run] and after[run] < store.epochs_trained(n) for n, run in enumerate(firsts)
+    )
 
 
 def _listed(values: list[Any]) -> str:

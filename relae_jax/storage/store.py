@@ -77,6 +77,11 @@ class StudyFolder(Store):
             return arrays
         return None
 
+    def epochs_trained(self, group: int) -> int:
+        """The most that any of the group's members has had."""
+        records = self.read_outcome(group, ["epoch"]), self.restore_checkpoint(group, lambda line: None)
+        return max((int(record["epoch"].max()) for record in records if record), default=0)
+
     def _checkpoint_folder(self, group: int) -> Path:
         return self.folder / "groups" / str(group) / "checkpoints"
 

@@ -1,5 +1,6 @@
 """Moving arrays to and from the devices, and keeping the processes of a cluster in step."""
 
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,12 +11,24 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from relae_jax.data.cache import cache_dir
 from relae_jax.training.batching import AXIS
 
+MOST_MAPS = 30_000
+
 
 def use_compilation_cache() -> None:
     """Keep compiled programs on disk, unless the user has already chosen a place for them."""
     if not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def release_programs() -> None:
+    """Drop the compiled programs before they use up Linux's 65,530 memory maps, which would be a crash.
+
+    Each CPU program holds hundreds. Those that are needed again come from the cache on disk.
+    """
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > MOST_MAPS:
+        jax.clear_caches()
 
 
 def usable_devices(runs: int) -> int:

@@ -25,7 +25,7 @@ Graphs = dict[tuple[Fold, int], np.ndarray]
 def choose_placement(group: Group) -> tuple[Placement, int]:
     """Where the rows go, and the bytes that they take on each device.
 
-    prepared: small data, preprocessed once for each fold.
+    prepared: preprocessed once for each fold; for small data, and for what the device cannot preprocess.
     resident: one raw copy, with each fold's preprocessing applied after the gather.
     streamed: the host reads and preprocesses a block of batches while the device trains on the last.
     """
@@ -38,7 +38,7 @@ def choose_placement(group: Group) -> tuple[Placement, int]:
     alike = len({tuple(None if part is None else part.shape for part in p) for p in scalings}) == 1
     if resident <= room and alike and not is_sparse(x) and all(p.fits_float32 for p in scalings):
         return "resident", resident
-    return "streamed", 2 * BLOCK_BYTES
+    return ("prepared", prepared) if prepared <= room else ("streamed", 2 * BLOCK_BYTES)
 
 
 class Feed:

@@ -64,9 +64,10 @@ class Ledger:
         return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
 
     def restore(self, saved: dict[str, np.ndarray]) -> None:
-        """Take on a checkpoint's arrays. Its curves are shorter if the study has been extended."""
+        """Take on a checkpoint's arrays. Its curves have another length if the epochs have changed."""
         for name, array in self.arrays().items():
-            array[tuple(map(slice, saved[name].shape))] = saved[name]
+            common = tuple(map(slice, np.minimum(array.shape, saved[name].shape)))
+            array[common] = saved[name][common]
 
     def outcome(self) -> dict[str, np.ndarray]:
         """What the results need: the kept weights, and each member's history."""

@@ -54,6 +54,7 @@ def train_group(number: int, group: Group, session: Session) -> None:
         session.progress.skip(group)
     else:
         GroupTrainer(number, group, session).train()
+        devices.release_programs()
 
 
 class GroupTrainer:
@@ -61,14 +62,25 @@ class GroupTrainer:
         self.number, self.group, self.session = number, group, session
         self.need, self.constants = memory.footprint(group), Constants(group)
         self.feed, self.ledger = Feed(group, session.graphs), Ledger.start(group, self.constants)
-        if saved := session.store.restore_checkpoint(number, session.progress.warn):
-            self.ledger.restore(saved)
-            unfinished = self.ledger.epoch[self.ledger.running & (self.ledger.epoch < group.epochs)]
-            session.progress.resume(max(0, unfinished.max()) if len(unfinished) else group.epochs)
+        self.resume()
         self.most_runs = int(-devices.agree(-runs_at_once(group, session.chunk)))
         self.shape, self.planned_for = self.choose_shape(), self.ledger.running.sum()
         self.save_cost = 0.05 + self.need.state * len(group.members) / 1e9  # a guess, until one is timed
         self.saved_at = time.monotonic()
+
+    def resume(self) -> None:
+        store, progress, ledger = self.session.store, self.session.progress, self.ledger
+        if saved := store.restore_checkpoint(self.number, progress.warn):
+            ledger.restore(saved)
+            unfinished = ledger.epoch[ledger.running & (ledger.epoch < self.group.epochs)]
+            progress.resume(max(0, unfinished.max()) if len(unfinished) else self.group.epochs)
+        elif store.read_outcome(self.number, ["finished"]):
+            progress.warn(f"group {self.number} has no checkpoint to go on from: training it from the start")
+        most, least = devices.agree(np.array([1, -1]) * ledger.epoch.sum())
+        if most != -least:
+            raise InputError(
+                "the processes read different checkpoints; --out must be a folder that all share"
+            )
 
     def train(self) -> None:
         group, ledger = self.group, self.ledger
@@ -97,7 +109,7 @@ class GroupTrainer:
                 if self.repacking_pays(pack.running.sum(), len(pack.members), pack.epoch):
                     break
             pack.write_back()
-        except jax.errors.JaxRuntimeError as error:
+        except (jax.errors.JaxRuntimeError, ValueError) as error:  # the latter once a program is compiled
             if "RESOURCE_EXHAUSTED" not in str(error) or jax.process_count() > 1:
                 raise
             self.halve_chunk()
@@ -144,8 +156,11 @@ class GroupTrainer:
 
     def save(self, finished: int | None) -> None:
         """A checkpoint; then, unless `finished` is None, an outcome with that many epochs completed."""
-        if devices.is_writer():
-            self.session.store.save_checkpoint(self.number, self.ledger.arrays())
-            if finished is not None:
-                outcome = self.ledger.outcome() | {"finished": np.array(finished)}
-                self.session.store.write_outcome(self.number, outcome)
+        if not devices.is_writer():
+            return
+        store = self.session.store
+        store.save_checkpoint(self.number, self.ledger.arrays())
+        if finished is not None:
+            earlier = store.read_outcome(self.number, ["epoch"])
+            if finished or not earlier or np.all(self.ledger.epoch >= earlier["epoch"]):  # never step back
+                store.write_outcome(self.number, self.ledger.outcome() | {"finished": np.array(finished)})

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -66,23 +67,30 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def host_bytes() -> int:
+    """The machine's memory, or the lower limit of a container."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return min(psutil.virtual_memory().total, int(text) if text.isdigit() else 1 << 62)
+
+
 def device_bytes() -> int:
     """The memory that one device may use. CPU devices share the host's with the state and the data."""
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return limit or psutil.virtual_memory().total // (4 * jax.local_device_count())
+    return limit or host_bytes() // (4 * jax.local_device_count())
 
 
 def check_fits(group: Group) -> None:
     """Refuse a group whose runs cannot be held, even when they train one at a time."""
-    need, host = footprint(group), psutil.virtual_memory().total
+    need, host = footprint(group), host_bytes()
     if need.working > (host if on_cpu() else device_bytes()):
         raise InputError(
             f"one run needs about {as_text(need.working)}; use a smaller network or --batch-size"
         )
-    if need.state * len(group.members) > host / 2:
+    if need.state * len(group.members) > host / 3:  # saving needs up to two more copies
         total = as_text(need.state * len(group.members))
         raise InputError(
-            f"the state of {len(group.members):,} runs is {total}, over half the memory; sweep fewer"
+            f"the state of {len(group.members):,} runs is {total}, over a third of the memory; sweep fewer"
         )
 
 

@@ -41,7 +41,7 @@ class Pack:
         self.epoch = int(ledger.epoch[self.members[0]])
         self.program = Program(self.group.objective, pretrained_layer(self.group, self.epoch))
         self.epochs, self.running = ledger.epoch[self.members], ledger.running[self.members]
-        self.curves = ledger.curves[self.members]
+        self.unwritten: list[tuple[np.ndarray, int, np.ndarray]] = []  # points of the curves
         folds = [self.group.folds[fold] for fold in self.folds]
         lanes = Lanes(
             seed=np.array([fold.seed for fold in folds], np.uint32),  # type: ignore[arg-type]
@@ -65,12 +65,15 @@ class Pack:
             trained, self.running = self.running, status == RUNNING
             self.epochs[trained] = self.epoch
             if self.epoch > 0:
-                self.curves[trained, self.epoch - 1] = losses[trained]
+                self.unwritten.append((self.members[trained], self.epoch - 1, losses[trained]))
             yield self.members[trained], losses[trained]
 
     def write_back(self) -> None:
         assign(self.ledger.state, self.members, take(devices.fetch(self.state), self.real))
-        self.ledger.epoch[self.members], self.ledger.curves[self.members] = self.epochs, self.curves
+        self.ledger.epoch[self.members] = self.epochs
+        while self.unwritten:
+            members, epoch, losses = self.unwritten.pop()
+            self.ledger.curves[members, epoch] = losses
 
     def _first_block(self, epoch: int) -> tuple[np.ndarray, Iterator[np.ndarray]]:
         blocks = self.feed.blocks(self.folds, epoch)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from relae_jax.data.folds import Fold
+from relae_jax.errors import InputError
 from relae_jax.networks.stack import Stack
 from relae_jax.plan import Group
 from relae_jax.training import devices
@@ -54,8 +55,14 @@ def _costs(group: Group, ledger: Ledger, chosen: np.ndarray, metric: str, scorer
     costs = np.full(len(chosen), np.inf, np.float32)
     for position in np.unique(group.fold_of[chosen]):
         members = np.flatnonzero(chosen & (group.fold_of == position))
-        stack = Stack(group.objective.network, take(ledger.state.learner.params, members))
-        costs[members] = scorer(stack, group.folds[position], metric)
+        fold, params = group.folds[position], take(ledger.state.learner.params, members)
+        stack = Stack(group.objective.network, params, fold.preprocessor.centre, fold.preprocessor.gain)
+        costs[members] = scorer(stack, fold.unweighted, metric)
+        if np.isnan(costs[members]).all():
+            raise InputError(
+                f"{metric} cannot be computed on {len(fold.validation)} validation rows; "
+                "give a larger --validation, or another metric"
+            )
     return devices.agree(np.where(np.isnan(costs), np.inf, costs))
 
 

@@ -133,7 +133,7 @@ def test_bfloat16_is_close_to_float32_and_yields_where_it_would_lose_the_signal(
     assert unexplained(results, 1) != unexplained(results, 0)
     offset = 1000 + np.random.default_rng(0).normal(size=(50, 4))
     assert (
-        make_plan(small(data=offset, scaling="none", precision="bfloat16")).runs[0]["precision"] == "float32"
+        make_plan(small(data=offset, scaling="none", precision="bfloat16")).runs[0]["precision"] == "highest"
     )
 
 

@@ -180,3 +180,19 @@ def test_a_run_is_found_by_its_settings(study):
         results.model()
     with pytest.raises(InputError, match="no run has"):
         results.model(9)
+
+
+def test_a_mistyped_extension_can_be_taken_back(study, weights, tmp_path):
+    train(study.replace(epochs=2), tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        train(study.replace(epochs=1000), tmp_path, callbacks=stop_at(3))
+    np.testing.assert_array_equal(weights(train(study, tmp_path)), weights(train(study, None)))
+
+
+def test_unreadable_checkpoints_and_finished_weights_are_never_lost(study, weights, tmp_path):
+    finished = weights(train(study, tmp_path))
+    (tmp_path / "groups/0/checkpoints/1/_METADATA").write_text("{")
+    with pytest.warns(UserWarning, match="damaged|from the start"), pytest.raises(KeyboardInterrupt):
+        train(study.replace(epochs=9), tmp_path, callbacks=stop_at(1))
+    np.testing.assert_array_equal(weights(relae_jax.load(tmp_path)), finished)
+    assert len(list(tmp_path.glob("groups/0/checkpoints/1-*.damaged"))) == 1

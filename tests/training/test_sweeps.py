@@ -1,7 +1,9 @@
+import sys
 from dataclasses import fields
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -11,7 +13,7 @@ import relae_jax
 from relae_jax import InputError, models
 from relae_jax.plan import make_plan
 from relae_jax.settings import Hyper
-from relae_jax.training import batching, feed, loop, memory, pack
+from relae_jax.training import batching, devices, feed, loop, memory, pack
 from relae_jax.training.packing import choose_shape, fill
 
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
@@ -49,7 +51,8 @@ def test_running_out_of_memory_halves_the_chunk(small, weights, monkeypatch):
     def small_device(program, layout, state, *rest):
         sizes.append(state.status.size)
         if state.status.size > 2:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            kind = ValueError if state.status.size == 4 else jax.errors.JaxRuntimeError
+            raise kind("RESOURCE_EXHAUSTED: Out of memory")
         return batching.train_epoch(program, layout, state, *rest)
 
     monkeypatch.setattr(pack, "train_epoch", small_device)
@@ -65,10 +68,10 @@ def test_running_out_of_memory_halves_the_chunk(small, weights, monkeypatch):
     st.integers(1, 70),
     st.integers(1, 20),
 )
-def test_packs_cover_every_member_once_within_the_limits(folds, devices, most_runs, widest):
+def test_packs_cover_every_member_once_within_the_limits(folds, count, most_runs, widest):
     folds = np.array(folds)
-    shape, pending = choose_shape(folds, devices, most_runs, widest), np.arange(len(folds))
-    assert shape.lanes % devices == 0 and shape.size <= max(most_runs, devices) and shape.width <= widest
+    shape, pending = choose_shape(folds, count, most_runs, widest), np.arange(len(folds))
+    assert shape.lanes % count == 0 and shape.size <= max(most_runs, count) and shape.width <= widest
     while len(pending):
         places, real = fill(shape, pending, folds[pending])
         assert (folds[places] == folds[places[:, :1]]).all()
@@ -164,7 +167,13 @@ def test_resident_streamed_and_sparse_rows_train_alike(small, weights, monkeypat
     prepared = train(study)
     monkeypatch.setattr(feed, "PREPARED_BYTES", 0)
     monkeypatch.setattr(feed, "BLOCK_BYTES", 15_000)
-    for data, placement in ((x, "resident"), (scipy.sparse.csr_array(x), "streamed"), (x + 1e9, "streamed")):
+    for data, placement in (
+        (x, "resident"),
+        (x + 1e9, "prepared"),
+        (scipy.sparse.csr_array(x), "streamed"),
+        (x + 1e9, "streamed"),
+    ):
+        monkeypatch.setattr(feed, "CPU_RESIDENT_BYTES", 0 if placement == "streamed" else 1 << 30)
         assert feed.choose_placement(make_plan(study.replace(data=data)).groups[0])[0] == placement
         results = train(study.replace(data=data))
         np.testing.assert_allclose(weights(results, 3), weights(prepared, 3), **CLOSE)
@@ -206,3 +215,47 @@ def test_callbacks_hear_every_run_and_epoch(small, tmp_path):
     np.testing.assert_allclose(heard, results.curves.query("run == 1 and term == 'gram'")["value"])
     (events,) = tmp_path.glob("events.*")
     assert events.read_bytes().count(b"gram/1_alpha-0.5_fold-0") == 4
+
+
+def test_runs_with_other_targets_or_units_are_not_rivals(small, tmp_path):
+    x = np.random.default_rng(0).random((60, 3))
+    frame = pd.DataFrame(x).add_prefix("x").assign(u=x[:, 0] > 0.5, v=x[:, 1] > 0.5)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    axes = {"label": "u,v", "scaling": "auto,standard", "skip_rows": "0"}
+    results = train(small(data=tmp_path / "t.csv", validation=0.2, sweep=axes))
+    relae_jax.evaluate(results, progress=False)
+    assert list(results.best("error")["label"]) == ["u", "v"] and len(results.best("mse")) == 4
+    assert list(results.table.query("model == 'pca'")["label"]) == ["u", "u", "v", "v"]
+
+
+def test_scores_and_baselines_do_not_see_the_weighting(small):
+    x = np.random.default_rng(0).random((80, 60))
+    x[:, :8] += 3 * x[:, 8:9]
+    results = train(small(data=x, sweep={"scaling": ["weighted", "auto"]}))
+    table = relae_jax.evaluate(results, progress=False).table
+    assert table.query("model == 'pca'")["mse"].nunique() == 1
+    rows, span = x[results.fold(0).held_out.indices], np.ptp(x[results.fold(0).train.indices], axis=0)
+    model = results.model(0)
+    wanted = np.mean(((model.reconstruct(rows) - rows) / span) ** 2)
+    assert [table["mse"][0], model.errors(rows).mean()] == pytest.approx([wanted] * 2, rel=1e-3)
+
+
+def test_halving_by_a_metric_with_no_value_is_refused(small):
+    with pytest.raises(InputError, match="recall_at_10 cannot be computed on"):
+        train(small(validation=0.006, halve_at=[1], halve_by="recall_at_10", sweep={"alpha": [0.0, 0.5]}))
+
+
+def test_training_is_float32_in_64_bit_mode(small, weights):
+    with jax.enable_x64(True):
+        wide = train(small())
+        assert wide.model(0).encode(np.zeros((1, 8, 8))).dtype == np.float32
+    np.testing.assert_array_equal(weights(wide), weights(train(small())))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory maps")
+def test_programs_are_released_before_the_memory_maps_run_out(small, monkeypatch):
+    released = []
+    monkeypatch.setattr(jax, "clear_caches", lambda: released.append(True))
+    monkeypatch.setattr(devices, "MOST_MAPS", 10)
+    train(small())
+    assert released

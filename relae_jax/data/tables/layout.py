@@ -196,14 +196,17 @@ def _is_sorted(values: list[float]) -> bool:
     return len(set(values)) > len(values) // 2 and sorted(values) in (values, values[::-1])
 
 
+def _or_left(left: str, cell: str) -> str:
+    return cell or left
+
+
 def _names(header: list[list[str]], width: int) -> tuple[str, ...]:
     """The row with the most names gives them; the other rows fill its blanks and tell its repeats apart."""
     rows = [[cells.plain(" ".join(cell.split())) for cell in [*row, *[""] * width][:width]] for row in header]
     best = max(rows, key=lambda row: (len(set(row) - {""}), sum(map(bool, row))))
     repeats = Counter(best)
     # A merged cell above spans the blanks to its right.
-    spread: list[list[str]] = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]]
-    spread += rows[-1:]
+    spread = [list(accumulate(row, _or_left)) for row in rows[:-1]] + rows[-1:]
 
     def name(position: int) -> str:
         if best[position] and repeats[best[position]] == 1:
