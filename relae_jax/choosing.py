@@ -42,8 +42,8 @@ def incomparable(runs: pd.DataFrame, metric: str) -> list[str]:
     """The settings that vary among `runs` and change the rows, the target or the units of `metric`."""
     names = [name for name in ("folds", "validation", "all_rows", *DATA_OPTIONS) if name in runs]
     differing = [name for name in names if runs[name].nunique(dropna=False) > 1]
-    units = runs["scaling"].replace("weighted", "auto").nunique()  # scores are taken before the weighting
-    return differing + ["scaling"] * (units > 1 and metric.removeprefix("val_") in ("mse", *RELATIONAL))
+    units = {"auto" if name == "weighted" else name for name in runs.get("scaling", ())}  # scored unweighted
+    return differing + ["scaling"] * (len(units) > 1 and metric.removeprefix("val_") in ("mse", *RELATIONAL))
 
 
 def best_runs(table: pd.DataFrame, metric: str, by: list[str]) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def test_is_a_one_run_study(fitted):
 def test_reconstructs_and_scores(fitted):
     rebuilt = fitted.inverse_transform(fitted.transform(X))
     assert np.mean((rebuilt - X) ** 2) < 0.15 * X.var(axis=0).mean()
-    scale = fitted.model_.preprocessor.transform
+    scale = fitted.model_.preprocessor._replace(gain=None).transform
     assert fitted.score(X) == pytest.approx(-np.mean((scale(rebuilt) - scale(X)) ** 2), rel=1e-3)
     assert fitted.score_samples(np.vstack([X, [[4, 4.5, 7, 0]]])).argmin() == len(X)
     assert fitted.n_iter_ == 30 and fitted.loss_curve_[-1] < fitted.loss_curve_[0]

@@ -53,7 +53,7 @@ class Scores:
 
     @cached_property
     def same_rows(self) -> bool:
-        """False where the sweep changes the splits, the data or the units, so that settings are not rivals."""
+        """False where the sweep changes the splits, the data or the units, so that runs are not rivals."""
         return not incomparable(self.runs, self.headline or "")
 
     @cached_property

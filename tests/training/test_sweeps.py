@@ -83,7 +83,9 @@ def test_no_hyper_field_causes_a_retrace(small, monkeypatch):
     traces, step = [], batching.train_step
     monkeypatch.setattr(batching, "train_step", lambda *arguments: traces.append(1) or step(*arguments))
     everything = "+".join(["bae", *models.PARTS])
-    study = small(model=everything, optimizer="momentum", hidden=(5,), epochs=1, batch_size=16)
+    study = small(
+        model=everything, optimizer="momentum", kernel="cosine", hidden=(5,), epochs=1, batch_size=16
+    )
     study = study.replace(data=relae_jax.load_data("digits").x[:40], sweep={"seed": [0, 1]})
     base = {field.name: 1 if field.type is int else 0.25 for field in fields(Hyper)}
     assert base.keys() <= make_plan(study).groups[0].members[0].values.keys()
@@ -94,7 +96,7 @@ def test_no_hyper_field_causes_a_retrace(small, monkeypatch):
 
 
 def test_a_sweep_over_every_hyper_field_is_one_group(small):
-    study = small(model="+".join(["bae", *models.PARTS]), optimizer="momentum")
+    study = small(model="+".join(["bae", *models.PARTS]), optimizer="momentum", kernel="cosine")
     for field in fields(Hyper):
         (group,) = make_plan(
             study.replace(sweep={field.name: [1, 2] if field.type is int else [0.2, 0.4]})
