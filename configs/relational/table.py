@@ -32,7 +32,7 @@ study = Study(
     relation="dot",
     quantile=0.5,
     neighbours=5,
-    weight_decay=1e-5,
+    weight_decay=1e-6,
     kl_weight=1,
     noise=1,  # Section IV-B: Gaussian noise with the standard deviation of X, and no other corruption
     **dict.fromkeys(["mask", "swap", "warp", "shift", "crop", "flip", "colour"], 0),

@@ -22,8 +22,9 @@ study = Study(
     output="linear",
     optimizer="adam",
     keep_best="error",  # Algorithm 2, on validation rows; this uses labels
-    # Not in the paper. The rate was chosen for b-ae, on validation rows.
+    # Not in the paper. The rate and warm-up were chosen for b-ae, on validation rows.
     learning_rate=0.003,
+    warmup_epochs=20,  # without it, more ReLU units die on the wide sets
     schedule="constant",
     batch_size=64,
     epochs=500,

@@ -1,0 +1,93 @@
+"""Every config under configs/ runs as it is, and the papers' configs state their whole protocols."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from relae_jax import load_data
+from relae_jax.cli import main
+from relae_jax.cli.parsing import run_config
+from relae_jax.data.sources import is_name
+from relae_jax.models import get_model
+from relae_jax.plan import make_plan
+
+FOLDER = Path(__file__).parents[1] / "configs"
+CONFIGS = sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.py"))
+PAPERS = [name for name in CONFIGS if name.startswith(("relational/", "wasserstein/"))]
+
+NETWORK = {"network", "latent", "activation", "code_activation", "output", "tied", "init", "loss", "units"}
+TRAINING = {"folds", "scaling", "optimizer", "schedule", "learning_rate", "batch_size", "epochs"}
+
+
+def read_study(name):
+    return run_config(FOLDER / name)["study"]
+
+
+def values(study, name):
+    return study.sweep[name] if name in study.sweep else [study.settings[name]]
+
+
+@pytest.fixture(scope="module")
+def tiny_images(tmp_path_factory):
+    digits, path = load_data("digits"), tmp_path_factory.mktemp("data") / "tiny.npz"
+    rows = np.flatnonzero(digits.y < 3)[:150]
+    np.savez(path, x=digits.x[rows], y=digits.y[rows])
+    return path
+
+
+def tiny_flags(study):
+    """One epoch of every model, with two values on the first other axis and one on the rest."""
+    flags = ["--epochs", "1", "--seed", "0", "--folds", "None"]
+    others = [name for name in study.sweep if name not in ("data", "model", "seed", "folds", "epochs")]
+    axes = []
+    for position, name in enumerate(others):
+        kept = study.sweep[name][: 1 if position else 2]
+        texts = ("x".join(map(str, value)) or "none" if isinstance(value, tuple) else value for value in kept)
+        axes.append(f"{name}={','.join(map(str, texts))}")
+    return [*flags, "--sweep", *axes] if axes else flags
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_path):
+    path = str(FOLDER / name)
+    config = run_config(FOLDER / name)
+    study, baselines = config["study"], config.get("baselines", [])
+    assert main(["train", path, "--data", str(tiny_images), "--out", str(tmp_path), *tiny_flags(study)]) == 0
+    assert main(["evaluate", str(tmp_path), "--config", path]) == 0
+
+    table = pd.read_csv(tmp_path / "results.csv")
+    assert set(table["model"]) == {*values(study, "model"), *baselines, "majority", "raw", "pca"}
+    assert (table["status"] == "done").all()
+    runs = table[table["run"].notna()]
+    assert np.isfinite(runs[["mse", "error", "auc", *config.get("metrics", [])]]).all(axis=None)
+    assert (runs["uses_labels"] == (study.settings.get("keep_best") == "error")).all()
+    assert "<img" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_a_papers_config_names_its_data_and_relies_on_no_default(name):
+    study = read_study(name)
+    assert all(map(is_name, values(study, "data")))
+    stated = study.settings.keys() | study.sweep.keys()
+    read = set().union(*(get_model(model).settings for model in values(study, "model")))
+    assert (NETWORK | TRAINING | read) - stated <= {"threshold"}  # the quantile stands for it
+    assert stated & {"hidden", "depth"}
+
+
+@pytest.mark.parametrize("paper", ["relational", "wasserstein"])
+def test_the_configs_of_one_paper_train_alike(paper):
+    studies = [read_study(name).settings for name in PAPERS if name.startswith(paper)]
+    assert len(studies) >= 3
+    for setting in (NETWORK | TRAINING) - {"latent", "code_activation"}:
+        assert len({settings[setting] for settings in studies}) == 1, setting
+
+
+@pytest.mark.parametrize("name", ["relational/alpha_mnist.py", "relational/alpha_cifar10.py"])
+def test_figure_3_trains_the_models_without_alpha_once_a_fold(name):
+    study = read_study(name)
+    assert study.sweep["alpha"] == pytest.approx(np.arange(51) * 0.02)
+    groups = make_plan(study.replace(data="digits")).groups
+    assert sorted(len(group.members) for group in groups) == [10, 10, 510]
