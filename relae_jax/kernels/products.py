@@ -39,8 +39,12 @@ def _forward(x: Array, kernel: Array, precision: str, layout: str) -> tuple[Arra
 
 def _backward(precision: str, layout: str, operands: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     x, kernel = operands
-    rows, columns = (x, dy) if layout == "io" else (dy, x)
-    return einsum(f"no,{layout}->ni", dy, kernel, precision), einsum("na,nb->ab", rows, columns, precision)
+    dx = einsum(f"no,{layout}->ni", dy, kernel, precision)
+    if layout == "oi":
+        return dx, einsum("no,ni->oi", dy, x, precision)
+    # XLA would fold the transpose into the product, which then misses the CPU's fast kernels.
+    transposed = jax.lax.optimization_barrier(x.T) if jax.default_backend() == "cpu" else x.T
+    return dx, einsum("in,no->io", transposed, dy, precision)
 
 
 _dense.defvjp(_forward, _backward)

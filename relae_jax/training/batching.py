@@ -76,7 +76,7 @@ def advance(
 
     def lane(common: tuple[Array | None, Clock], learner: Learner, own: Lanes, batches: Array) -> Any:
         data, clock = common
-        epoch_key = jax.random.fold_in(run_key(own.seed, own.fold, 1), clock.epoch)
+        epoch_key = jax.random.fold_in(run_key(own.seed, own.fold, "steps"), clock.epoch)
 
         def step(learner: Learner, numbered: tuple[Array, Array]) -> tuple[Learner, Array]:
             number, rows = numbered

@@ -1,5 +1,7 @@
 """Moving arrays to and from the devices, and keeping the processes of a cluster in step."""
 
+import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +28,16 @@ def release_programs() -> None:
 
     Each CPU program holds hundreds. Those that are needed again come from the cache on disk.
     """
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > MOST_MAPS:
+    if _memory_maps(int(time.monotonic())) > MOST_MAPS:
         jax.clear_caches()
+        _memory_maps.cache_clear()
+
+
+@lru_cache(maxsize=1)
+def _memory_maps(second: int) -> int:
+    """Counted once a second at most, as that takes milliseconds."""
+    maps = Path("/proc/self/maps")
+    return maps.read_bytes().count(b"\n") if maps.exists() else 0
 
 
 def usable_devices(runs: int) -> int:
