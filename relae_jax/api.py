@@ -148,6 +148,7 @@ def _checked_plan(study: Study, store: Store, chunk: int | None) -> Plan:
                 raise InputError(f"{group.source.name} has no labels from which to compute {metric}")
     if stored and isinstance(store, StudyFolder):
         manifests.check_continues(stored, manifests.describe(plan), store)
+        manifests.check_same_folds(plan, store)
     return plan
 
 

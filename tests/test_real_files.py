@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from relae_jax import cli
+from relae_jax.evaluation import baselines, labels
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +48,8 @@ QUICK = ["--epochs", "1", "--hidden", "--latent", "4"]
 
 @pytest.mark.parametrize("flags", SETS, ids=lambda flags: flags.split()[0].split("/")[-1])
 def test_from_file_to_results(flags, data_dir, tmp_path, monkeypatch):
+    for module in (labels, baselines):  # fitting on all of the pixels of CIFAR would take minutes
+        monkeypatch.setattr(module, "FIT_VALUES", 2_000_000)
     monkeypatch.chdir(data_dir)
     shape, test_rows, classes = SETS[flags]
     source, *options = (word.replace("Binary_", "Binary ") for word in flags.split())

@@ -6,6 +6,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from relae_jax.errors import InputError
 from relae_jax.plan import Plan
 from relae_jax.storage.files import FORMAT_VERSION
@@ -62,6 +64,18 @@ def store_folds(plan: Plan, store: Store) -> None:
         for name, arrays in {"rows": fold.indices(), "preprocessor": scaling}.items():
             if not store.has(f"folds/{number}/{name}"):
                 store.write(f"folds/{number}/{name}", arrays)
+
+
+def check_same_folds(plan: Plan, store: Store) -> None:
+    """Refuse to go on with other rows than before, which would mix held-out rows into training."""
+    for number, fold in enumerate(_folds(plan)):
+        if store.has(name := f"folds/{number}/rows"):
+            stored = store.read(name)
+            if not all(np.array_equal(stored.get(part, ()), rows) for part, rows in fold.indices().items()):
+                raise InputError(
+                    f"{store.folder} holds a study whose rows were split differently "
+                    "(another --task, or another version of scikit-learn); give another --out"
+                )
 
 
 def column(manifest: Manifest, name: str) -> list[Any]:

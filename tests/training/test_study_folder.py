@@ -196,3 +196,10 @@ def test_unreadable_checkpoints_and_finished_weights_are_never_lost(study, weigh
         train(study.replace(epochs=9), tmp_path, callbacks=stop_at(1))
     np.testing.assert_array_equal(weights(relae_jax.load(tmp_path)), finished)
     assert len(list(tmp_path.glob("groups/0/checkpoints/1-*.damaged"))) == 1
+
+
+def test_resuming_with_another_split_of_the_same_data_is_refused(study, tmp_path, monkeypatch):
+    train(study.replace(epochs=2), tmp_path)
+    monkeypatch.setattr(relae_jax.data.folds, "HELD_OUT_SHARE", 0.21)
+    with pytest.raises(InputError, match="split differently"):
+        train(study, tmp_path)
