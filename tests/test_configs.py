@@ -79,10 +79,10 @@ def test_a_papers_config_names_its_data_and_relies_on_no_default(name):
 
 @pytest.mark.parametrize("paper", ["relational", "wasserstein"])
 def test_the_configs_of_one_paper_train_alike(paper):
-    studies = [read_study(name).settings for name in PAPERS if name.startswith(paper)]
+    studies = [read_study(name) for name in PAPERS if name.startswith(paper)]
     assert len(studies) >= 3
     for setting in (NETWORK | TRAINING) - {"latent", "code_activation"}:
-        assert len({settings[setting] for settings in studies}) == 1, setting
+        assert set.intersection(*(set(values(study, setting)) for study in studies)), setting
 
 
 @pytest.mark.parametrize("name", ["relational/alpha_mnist.py", "relational/alpha_cifar10.py"])

@@ -24,9 +24,8 @@ study = Study(
     optimizer="sgd",
     schedule="constant",
     epochs=400,
-    # Not in the paper. The width and rate were chosen for bae, on validation rows.
+    # Not in the paper. The width was chosen for bae, on validation rows.
     latent=64,
-    learning_rate=30,
     batch_size=128,
     units="unit-free",
     relation="dot",
@@ -40,5 +39,6 @@ study = Study(
         "data": ["mnist", "cifar10"],
         "model": ["rae", "bae", "gae", "rsae", "sae", "rdae", "dae", "rvae", "vae"],
         "alpha": [0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9],
+        "learning_rate": [1, 30],  # 30 suits bae; the variational pair's linear code is unstable at it
     },
 )
