@@ -27,6 +27,10 @@ def fit_threshold(sample: np.ndarray, settings: Mapping[str, Any]) -> dict[str, 
         cut = np.partition(similarities, rank)[rank]
     # A high cut leaves next to no variance, and dividing by that would swamp the other terms.
     variance = max(np.where(similarities >= cut, similarities, 0).var(), 0.01 * similarities.var())
+    # So would the diagonal where rows are nearly orthogonal, as in a wide sparse table: it is about
+    # one entry in 128 of a batch's matrix.
+    diagonal = np.diagonal(blocks, axis1=1, axis2=2).astype(np.float64)
+    variance = max(variance, np.mean((diagonal - similarities.mean()) ** 2) / 128)
     return {"cut": cut, "gram_variance": variance if variance > 1e-30 else 1.0}
 
 
