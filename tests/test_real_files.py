@@ -54,6 +54,8 @@ def test_from_file_to_results(flags, data_dir, tmp_path, monkeypatch):
     shape, test_rows, classes = SETS[flags]
     source, *options = (word.replace("Binary_", "Binary ") for word in flags.split())
     study = tmp_path / "study"
+    if not any(name in source for name in ("tumor", "secom", "lsvt", "Residential")):
+        options += ["--model", "bae"]  # it compiles sooner; the awkward tables keep the default model
     assert cli.main(["train", "--data", f"./{source}", *options, *QUICK, "--out", str(study)]) == 0
     assert cli.main(["evaluate", str(study), "--no-report"]) == 0
 

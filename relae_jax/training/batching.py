@@ -15,7 +15,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.objective import Values
-from relae_jax.training.step import Learner, Program, RunState, close_epoch, run_key, train_step
+from relae_jax.training.step import STEPS, Learner, Program, RunState, close_epoch, run_key, train_step
 
 AXIS = "lanes"
 
@@ -76,7 +76,7 @@ def advance(
 
     def lane(common: tuple[Array | None, Clock], learner: Learner, own: Lanes, batches: Array) -> Any:
         data, clock = common
-        epoch_key = jax.random.fold_in(run_key(own.seed, own.fold, "steps"), clock.epoch)
+        epoch_key = jax.random.fold_in(run_key(own.seed, own.fold, STEPS), clock.epoch)
 
         def step(learner: Learner, numbered: tuple[Array, Array]) -> tuple[Learner, Array]:
             number, rows = numbered

@@ -13,13 +13,12 @@ from relae_jax.networks.network import Network, Params
 from relae_jax.objective import Objective, Values
 
 RUNNING, CONVERGED, DIVERGED, DROPPED = range(4)
+WEIGHTS, STEPS = range(2)
+"""What a key is for."""
 FINAL_RATE = 0.01
 """Where every schedule ends and stays, as a share of the learning rate."""
 LARGEST_WEIGHT = 1e9
 """Saturated units can keep the loss finite, so a run has also diverged once a weight passes this."""
-
-GENERATORS = {"weights": "threefry2x32", "steps": "philox4x32"}
-"""On a CPU each Threefry draw is a loop of its own, and they would take half of a small denoising step."""
 
 SCHEDULES: dict[str, optax.Schedule] = {  # of the share of `decay_epochs` that has passed
     "cosine": optax.cosine_decay_schedule(1.0, 1, FINAL_RATE),
@@ -57,15 +56,14 @@ def make_optimizer(name: str, momentum: Array | float) -> optax.GradientTransfor
     return optax.adam(1.0) if name == "adam" else optax.sgd(1.0, momentum if name == "momentum" else None)
 
 
-def run_key(seed: Array, fold: Array, purpose: str) -> Array:
+def run_key(seed: Array, fold: Array, purpose: int) -> Array:
     """Keys never depend on a run's position in a sweep, so runs of one seed and fold are paired."""
-    key = jax.random.fold_in(jax.random.key(seed, impl=GENERATORS[purpose]), fold)
-    return jax.random.fold_in(key, list(GENERATORS).index(purpose))
+    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), fold), purpose)
 
 
 @jax.jit(static_argnums=(0, 1))
 def initial_state(network: Network, optimizer: str, seed: Array, fold: Array, mean: Array) -> RunState:
-    params = network.init(run_key(seed, fold, "weights"), mean)
+    params = network.init(run_key(seed, fold, WEIGHTS), mean)
     learner = Learner(params, make_optimizer(optimizer, 0.0).init(params))
     return RunState(learner, jnp.float32(jnp.inf), jnp.int32(0), jnp.int32(RUNNING))
 
