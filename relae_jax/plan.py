@@ -126,6 +126,13 @@ class _Planner:
         used = used_settings(model, settings)
         check_together(settings, used, source.dataset, source.name)
         self.used |= used
+        if (
+            "decay_epochs" in used - given.keys()
+            and (length := settings["decay_epochs"]) < settings["epochs"]
+        ):
+            self.notes[f"the stored schedule ends at epoch {length:g}; later epochs keep its last rate"] = (
+                None
+            )
         partition = self.partition(source, _part(Split, settings))
         sizes = [len(fold.train) for fold in partition.folds]
         batch = min(settings["batch_size"], *sizes)

@@ -69,10 +69,11 @@ def run(arguments: Sequence[str]) -> None:
     out = flags.out or Path("runs", (flags.config or Path(flags.data).absolute()).name.partition(".")[0])
 
     from relae_jax import api
+    from relae_jax.training.devices import is_writer
     from relae_jax.training.progress import TensorBoard
 
     if flags.dry_run:
-        print(api.dry_run(study, out, chunk=flags.chunk))
+        print(api.dry_run(study, flags.out, chunk=flags.chunk))
         return
     with ExitStack() as stack:
         callbacks = (
@@ -81,9 +82,10 @@ def run(arguments: Sequence[str]) -> None:
         results = api.train(
             study, out, callbacks=callbacks, chunk=flags.chunk, checkpoint_seconds=flags.checkpoint_seconds
         )
-    if api.devices.is_writer():
+    if is_writer():
         counts = Counter(results.table["status"])
-        print(", ".join(f"{count} {status}" for status, count in counts.items()) + f"; saved in {out}")
+        statuses = ", ".join(f"{count} {status}" for status, count in counts.items())
+        print(f"{statuses}; saved in {out}. Score it with: relae evaluate {out}")
 
 
 def _study(flags: Train, settings: dict[str, Any]) -> Study:

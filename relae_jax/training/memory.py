@@ -44,6 +44,9 @@ def footprint(group: Group) -> Footprint:
     if "contraction" in names:  # a Jacobian: one backward pass for each code unit
         a = objective.network.architecture
         activations += a.latent * (2 * sum(a.hidden) if objective.network.is_dense else activations)
+    if objective.model.neighbourhoods:
+        companions = min(objective.spec.neighbours, len(group.source.dataset))
+        activations += 2 * companions * objective.network.architecture.features
     if "mahalanobis" in names:
         pairwise += objective.network.architecture.features**2
     # The state before and after the epoch, the gradient, and the activations of both passes.
@@ -95,4 +98,5 @@ def check_fits(group: Group) -> None:
 
 
 def as_text(size: float) -> str:
-    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"
+    power = min(max(int(math.log(size + 1, 1024)), 1), 4)
+    return f"{size / 1024**power:,.1f} {'KMGT'[power - 1]}iB"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from relae_jax.data.tables.table import counted
 from relae_jax.errors import import_extra
 from relae_jax.plan import Group, Plan
 from relae_jax.training.ledger import Ledger
@@ -101,7 +102,9 @@ class Progress:
             finite = losses[np.isfinite(losses[:, 0]), 0]
             stage = f"epoch {epoch}/{group.epochs}" if epoch > 0 else "pretraining"
             loss = f"{finite.mean():.4g}" if len(finite) else "diverged"
-            self.bar.set_description_str(f"{len(members)} runs, {stage}, loss {loss}", refresh=False)
+            self.bar.set_description_str(
+                f"{counted(len(members), 'run')}, {stage}, loss {loss}", refresh=False
+            )
             self.bar.update(len(members) * group.steps)
         if self.callbacks and epoch > 0:
             names = ["loss", *(term.name for term in group.objective.model.terms)]

@@ -2,25 +2,24 @@
 
 import jax
 
+from relae_jax.data.tables.table import counted
 from relae_jax.plan import Plan
 from relae_jax.training import memory
 from relae_jax.training.feed import choose_placement
 from relae_jax.training.loop import runs_at_once
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def overview(plan: Plan) -> list[str]:
     lines = []
     for source in plan.sources:
-        notes = source.dataset.notes or (" x ".join(f"{size:,}" for size in source.dataset.x.shape),)
-        lines += [f"{source.name}:", *(f"  {note}" for note in notes)]
+        notes = list(source.dataset.notes)
+        if not notes or " × " not in notes[0]:  # a file's first note gives its name and shape
+            notes.insert(0, f"{source.name}: {' × '.join(f'{size:,}' for size in source.dataset.x.shape)}")
+        lines += [notes[0], *(f"  {note}" for note in notes[1:])]
     trained = sum(len(group.members) for group in plan.groups)
     distinct = f" ({trained:,} distinct)" if trained < len(plan.runs) else ""
-    hardware = f"{_counted(jax.device_count(), 'device')} ({jax.local_devices()[0].device_kind})"
-    runs = f"{_counted(len(plan.runs), 'run')}{distinct} in {_counted(len(plan.groups), 'group')}"
+    hardware = f"{counted(jax.device_count(), 'device')} ({jax.local_devices()[0].device_kind})"
+    runs = f"{counted(len(plan.runs), 'run')}{distinct} in {counted(len(plan.groups), 'group')}"
     return [*lines, *plan.notes, f"{runs} on {hardware}"]
 
 
@@ -36,7 +35,7 @@ def details(plan: Plan, chunk: int | None) -> list[str]:
         widths = "-".join(map(str, (a.features, *a.hidden, a.latent)))
         lines += [
             f"group {number}: {', '.join(models)} on {group.source.name},"
-            f" {_counted(len(group.members), 'run')}",
+            f" {counted(len(group.members), 'run')}",
             f"  {a.network} {widths}, {need.parameters:,} parameters,"
             f" {group.epochs:,} epochs of {group.steps:,} steps at batch {group.batch}",
             f"  memory: up to {memory.as_text(at_once * need.working)} for {at_once:,} at a time,"
