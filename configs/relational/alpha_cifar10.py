@@ -3,7 +3,9 @@
     python train.py configs/relational/alpha_cifar10.py --out runs/relational_alpha_cifar10
     python evaluate.py runs/relational_alpha_cifar10
 
-530 runs of 400 epochs. docs/papers.md has a smaller protocol and its results.
+530 runs of 400 epochs. The full protocol wants a GPU, and has not been run; docs/papers.md has flags for
+a smaller one that takes minutes on a CPU. There, expect an MSE level with BAE's at small α, and above it
+from 0.5.
 """
 
 from relae_jax import Study

@@ -3,7 +3,8 @@
     python train.py configs/relational/table.py --out runs/relational_table
     python evaluate.py runs/relational_table
 
-docs/papers.md has a smaller protocol and its results.
+The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
+takes minutes on a CPU. There, expect each relational model to classify about as well as its base.
 """
 
 from relae_jax import Study

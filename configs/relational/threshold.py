@@ -3,7 +3,9 @@
     python train.py configs/relational/threshold.py --out runs/relational_threshold
     python evaluate.py runs/relational_threshold --config configs/relational/threshold.py
 
-docs/papers.md has a smaller protocol and its results.
+The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
+takes minutes on a CPU. There, expect the cut to matter little, until a high one leaves too few
+similarities.
 """
 
 from relae_jax import Study

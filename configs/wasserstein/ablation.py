@@ -3,7 +3,8 @@
     python train.py configs/wasserstein/ablation.py --out runs/wasserstein_ablation
     python evaluate.py runs/wasserstein_ablation --config configs/wasserstein/ablation.py
 
-docs/papers.md has a smaller protocol and its results.
+The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
+takes minutes on a CPU. There, expect no gain in accuracy at any weight, and a loss at 100.
 """
 
 from relae_jax import Study

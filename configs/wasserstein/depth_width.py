@@ -3,7 +3,8 @@
     python train.py configs/wasserstein/depth_width.py --out runs/wasserstein_depth_width
     python evaluate.py runs/wasserstein_depth_width
 
-docs/papers.md has a smaller protocol and its results.
+The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
+takes minutes on a CPU. There, expect shallow networks to do best, and the width to matter little.
 """
 
 from relae_jax import Study

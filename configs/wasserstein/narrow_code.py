@@ -3,7 +3,8 @@
     python train.py configs/wasserstein/narrow_code.py --out runs/wasserstein_narrow_code
     python evaluate.py runs/wasserstein_narrow_code --config configs/wasserstein/narrow_code.py
 
-docs/papers.md has a smaller protocol and its results.
+The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
+takes minutes on a CPU. There, expect AE-WD to be level with B-AE.
 """
 
 from relae_jax import Study

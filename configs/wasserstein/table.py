@@ -3,7 +3,8 @@
     python train.py configs/wasserstein/table.py --out runs/wasserstein_table
     python evaluate.py runs/wasserstein_table --config configs/wasserstein/table.py
 
-docs/papers.md has a smaller protocol and its results.
+The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
+takes minutes on a CPU. There, expect no significant difference between the methods.
 """
 
 from relae_jax import Study
