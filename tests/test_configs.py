@@ -56,7 +56,8 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
     config = run_config(FOLDER / name)
     study, baselines = config["study"], config.get("baselines", [])
     assert main(["train", path, "--data", str(tiny_images), "--out", str(tmp_path), *tiny_flags(study)]) == 0
-    assert main(["evaluate", str(tmp_path), "--config", path]) == 0
+    report = name in PAPERS  # the others' reports would add time, and no figure that these lack
+    assert main(["evaluate", str(tmp_path), "--config", path, "--report" if report else "--no-report"]) == 0
 
     table = pd.read_csv(tmp_path / "results.csv")
     assert set(table["model"]) == {*values(study, "model"), *baselines, "majority", "raw", "pca"}
@@ -64,7 +65,7 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
     runs = table[table["run"].notna()]
     assert np.isfinite(runs[["mse", "error", "auc", *config.get("metrics", [])]]).all(axis=None)
     assert (runs["uses_labels"] == (study.settings.get("keep_best") == "error")).all()
-    assert "<img" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert not report or "<img" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", PAPERS)
