@@ -38,7 +38,9 @@ def compare_fits(hidden: int, epochs: int) -> list[dict[str, object]]:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         jobs = {name: partial(estimator.fit, x) for name, estimator in ours.items()}
         fit_peer = partial(peer.fit, x, x)
-        seconds = median_seconds(jobs | {"peer": fit_peer, "alone": threadpool_limits.wrap(1)(fit_peer)}, 5)
+        seconds = median_seconds(
+            jobs | {"peer": fit_peer, "alone": threadpool_limits.wrap(1)(fit_peer)}, 5, pause=0.2
+        )
     seconds["peer"] = min(seconds["peer"], seconds["alone"])  # small products may be quicker on one thread
     return [
         {

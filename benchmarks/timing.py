@@ -8,15 +8,17 @@ import jax
 
 
 def median_seconds(
-    jobs: Mapping[str, Callable[[], object]], repeats: int = 7, warm_up: int = 1
+    jobs: Mapping[str, Callable[[], object]], repeats: int = 7, warm_up: int = 1, pause: float = 0.0
 ) -> dict[str, float]:
     """Each job's median time. The jobs take turns, so that a change in the machine's load hits them alike.
 
     JAX arrays that a job returns are waited for. Any other asynchronous work must end within the job.
+    `pause` seconds before each job let the last one's BLAS threads stop spinning.
     """
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(warm_up + repeats):
         for name, job in jobs.items():
+            time.sleep(pause)
             start = time.perf_counter()
             jax.block_until_ready(job())
             times[name].append(time.perf_counter() - start)

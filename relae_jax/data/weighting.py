@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from relae_jax.blas import threads_for
 from relae_jax.data.blocks import spans
 
 SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
@@ -41,6 +42,7 @@ def _shared(centred: np.ndarray, variances: np.ndarray) -> np.ndarray:
     chosen = np.argsort(-variances, kind="stable")[:PARTNERS]
     partners = unit[:, chosen]
     blocks = (np.square(unit[:, span].T @ partners) for span in spans(width, len(chosen)))
-    shared = np.concatenate([np.maximum(block - CHANCE / n, 0).sum(axis=1) for block in blocks])
+    with threads_for(width):
+        shared = np.concatenate([np.maximum(block - CHANCE / n, 0).sum(axis=1) for block in blocks])
     shared[chosen] -= max(1 - CHANCE / n, 0)  # each with itself
     return np.maximum(shared, 0)

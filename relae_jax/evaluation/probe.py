@@ -5,14 +5,13 @@ Both have the objective of their scikit-learn counterpart at its defaults, after
 
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from relae_jax.blas import threads_for
 from relae_jax.evaluation.lbfgs import dot, minimize
 from relae_jax.neighbours.search import bucket, pad_rows
 
@@ -57,16 +56,9 @@ def _fit_runs(solve: Callable, codes: np.ndarray, targets: np.ndarray) -> Probe:
     shared = jax.device_put(pad_rows(targets, size, axis=1))
     if runs_together():
         return Probe(*jax.device_get(_compiled(solve, True)(_design(codes, size), shared)))
-    # Small decompositions gain little from LAPACK's threads, and on a busy machine lose twentyfold.
-    with _thread_pools().limit(limits=1 if codes.shape[2] <= 1024 else None, user_api="blas"):
+    with threads_for(codes.shape[2]):
         fits = [jax.device_get(_compiled(solve, False)(_design(run, size), shared)) for run in codes]
     return Probe(*map(np.stack, zip(*fits, strict=True)))
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import_module("scipy.linalg")  # JAX's LAPACK, which must be loaded to be found
-    return ThreadpoolController()
 
 
 def _design(codes: np.ndarray, size: int) -> jax.Array:
