@@ -58,7 +58,7 @@ def read_study(name: str) -> Study:
 
 def image_scores(name: str, data: str | None) -> list[Row]:
     """A row for each model of the config, averaged over seeds, and one for PCA."""
-    study = read_study(name).replace(**({"data": data} if data else {}))
+    study = read_study(name).replace(data=data) if data else read_study(name)
     if jax.default_backend() == "cpu":
         study = study.replace(**CPU_SIZES.get(name, {}))
     else:
