@@ -43,7 +43,8 @@ def _backward(precision: str, layout: str, operands: tuple[Array, Array], dy: Ar
     if layout == "oi":
         return dx, einsum("no,ni->oi", dy, x, precision)
     # XLA would fold the transpose into the product, which then misses the CPU's fast kernels.
-    transposed = jax.lax.optimization_barrier(x.T) if jax.default_backend() == "cpu" else x.T
+    apart = jax.default_backend() == "cpu" and precision != "bfloat16"  # a barrier widens bfloat16
+    transposed = jax.lax.optimization_barrier(x.T) if apart else x.T
     return dx, einsum("in,no->io", transposed, dy, precision)
 
 
