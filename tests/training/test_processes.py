@@ -93,7 +93,8 @@ def test_kills_in_mid_save_and_a_sigterm_end_in_the_unbroken_weights(weights, tm
     def saving_after(number):
         return any(int(path.name.split(".")[0]) > number for path in folder.glob("*tmp*"))
 
-    for number, how in ((2, signal.SIGKILL), (6, signal.SIGKILL), (10, signal.SIGTERM)):
+    for how in (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM):
+        number = 2 + max((int(path.name.split(".")[0]) for path in folder.glob("*")), default=0)
         process = start(tmp_path / "broken", *flags, "--checkpoint-seconds", "0")
         wait_for(lambda number=number: saving_after(number), process)
         process.send_signal(how)

@@ -19,7 +19,7 @@ def study(small):
 
 
 def train(study, out, **options):
-    return relae_jax.train(study, out, **{"progress": False, **options})
+    return relae_jax.train(study, out, **{"progress": False, "checkpoint_seconds": 1e9, **options})
 
 
 def saved_state(folder):
@@ -115,13 +115,11 @@ def test_halving_the_best_epoch_and_pretraining_survive_a_stop(study, weights, t
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(study, weights, tmp_path, capsys, damage):
     with pytest.raises(KeyboardInterrupt):
         train(study, tmp_path, callbacks=stop_at(3), checkpoint_seconds=0)
-    stored = saved_state(tmp_path)["state-learner-params-output_bias"].tobytes()
-    (path,) = (
-        p for p, content in contents(tmp_path / "groups/0/checkpoints/3").items() if len(content) > 20_000
-    )
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content if damage == "one byte changed" else stored)
+    kernel = saved_state(tmp_path)["state-learner-params-layers-encoder_kernel_0"].tobytes()
+    for path, content in contents(tmp_path / "groups/0/checkpoints/3").items():
+        if (start := content.find(kernel)) >= 0:
+            changed = bytes([content[start] ^ 1]) + content[start + 1 :]
+            path.write_bytes(content[:start] + (changed if damage == "one byte changed" else b""))
     resumed = train(study, tmp_path, progress=True)
     printed = capsys.readouterr().out
     assert "is damaged; falling back to the one before" in printed and "resuming from epoch 2" in printed
