@@ -47,8 +47,8 @@ TARGETS = {
 }
 CPU_SIZES: dict[str, dict[str, Any]] = {
     "mnist": {"hidden": (32, 64, 128, 192), "batch_size": 128, "epochs": 26},
-    "fashion_mnist": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 16},
-    "cifar10": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 13},
+    "fashion_mnist": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 48},
+    "cifar10": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 35},
 }
 
 

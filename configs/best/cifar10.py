@@ -4,7 +4,7 @@
     python evaluate.py runs/cifar10
 
 Sized for a GPU, and not yet run at this size. On a CPU, add
---hidden 24 48 96 192 --batch-size 128 --epochs 13: about 6 core-minutes, for 50% test error
+--hidden 24 48 96 192 --batch-size 128 --epochs 35: about 15 core-minutes, for 47% test error
 on a lossy JPEG copy of the images.
 """
 

@@ -4,7 +4,7 @@
     python evaluate.py runs/fashion_mnist
 
 Sized for a GPU, and not yet run at this size. On a CPU, add
---hidden 24 48 96 192 --batch-size 128 --epochs 16: about 5 core-minutes, for 15% test error.
+--hidden 24 48 96 192 --batch-size 128 --epochs 48: about 14 core-minutes, for 14% test error.
 """
 
 from relae_jax import Study
