@@ -7,7 +7,11 @@ import pandas as pd
 
 from relae_jax.errors import InputError, unknown
 from relae_jax.metric_names import ALL, HIGHER_IS_BETTER, RELATIONAL, USES_LABELS
-from relae_jax.validation import DATA_OPTIONS, FIELDS, check_value
+from relae_jax.validation import DATA_OPTIONS, FIELDS, as_cell, check_value
+
+FINISHED = ("done", "converged")
+HEADLINES = ("error", "r2", "mse")
+"""The first of these that a data set has leads its summary, and is what settings are chosen by."""
 
 
 def matching_runs(table: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
@@ -17,8 +21,8 @@ def matching_runs(table: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame
     for name, value in settings.items():
         if name not in table:
             raise unknown("setting", name, table.columns)
-        if name in FIELDS and isinstance(value := check_value(name, value), tuple):
-            value = "x".join(map(str, value)) or "none"
+        if name in FIELDS:
+            value = as_cell(check_value(name, value))
         if isinstance(value, float):
             runs = runs[np.isclose(runs[name].astype(float), value, rtol=1e-6, atol=0)]
         else:
@@ -56,7 +60,7 @@ def best_runs(table: pd.DataFrame, metric: str, by: list[str]) -> pd.DataFrame:
     score = f"val_{metric}"
     if score not in table:
         raise InputError(f"choosing needs a {score} column: train with --validation 0.1, then evaluate")
-    runs = table[table["run"].notna() & table["status"].isin(("done", "converged"))].dropna(subset=score)
+    runs = table[table["run"].notna() & table["status"].isin(FINISHED)].dropna(subset=score)
     if runs.empty:
         raise InputError(f"no finished run has a {score}")
     splits = incomparable(runs, metric)

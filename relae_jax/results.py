@@ -26,7 +26,7 @@ from relae_jax.storage.store import Store
 from relae_jax.storage.table import read_scores
 from relae_jax.study import Study
 from relae_jax.trained import TrainedModel, columns_from_json
-from relae_jax.validation import DATA_OPTIONS, FIELDS, TERM_SETTINGS
+from relae_jax.validation import DATA_OPTIONS, FIELDS, TERM_SETTINGS, as_cell
 
 STATUSES = ("done", "converged", "diverged", "dropped")
 """By the codes of `training.step`. A run that is still short of its epochs is "unfinished"."""
@@ -51,12 +51,12 @@ class Results:
         """One row a run: its settings and status. Evaluation adds metric columns and baseline rows."""
         known = setting_names(self.manifest)
         names = dict.fromkeys([*LEADING, *self.axes, *(name for name in FIELDS if name in known), *known])
-        table = pd.DataFrame({name: list(map(_cell, column(self.manifest, name))) for name in names})
+        table = pd.DataFrame({name: list(map(as_cell, column(self.manifest, name))) for name in names})
         table.insert(0, "run", table.index)
         codes, epochs, kept = np.zeros((3, len(table)), int)
         for number, group in enumerate(self.manifest["groups"]):
             if outcome := self.store.read_outcome(number, ("status", "epoch", "kept_epoch")):
-                runs, members = _runs_and_members(group)
+                runs, members = runs_and_members(group["runs"])
                 codes[runs], epochs[runs] = outcome["status"][members], outcome["epoch"][members]
                 kept[runs] = outcome["kept_epoch"][members]
         table["status"] = np.where(
@@ -73,7 +73,7 @@ class Results:
         frames = []
         for number, group in enumerate(self.manifest["groups"]):
             if outcome := self.store.read_outcome(number, ("curves", "epoch")):
-                runs, members = _runs_and_members(group)
+                runs, members = runs_and_members(group["runs"])
                 values = outcome["curves"][members]
                 axes = [runs, range(1, values.shape[1] + 1), ["loss", *group["terms"]]]
                 index = pd.MultiIndex.from_product(axes, names=["run", "epoch", "term"])
@@ -205,10 +205,6 @@ class Results:
         self._datasets[number] = source.dataset
 
 
-def _runs_and_members(group: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate(group["runs"]), np.repeat(range(len(group["runs"])), list(map(len, group["runs"])))
-
-
-def _cell(value: Any) -> Any:
-    """Lists are written as a sweep takes them: 512x256, or none."""
-    return "x".join(map(str, value)) or "none" if isinstance(value, list) else value
+def runs_and_members(runs: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """From each member's runs: all of those runs, and the member behind each."""
+    return np.concatenate(runs), np.repeat(range(len(runs)), list(map(len, runs)))

@@ -78,7 +78,7 @@ class TrainedModel:
 
     def save(self, path: str | Path) -> None:
         """Write the weights, preprocessing and settings as one safetensors file, for `relae_jax.load`."""
-        scaling = {name: array for name, array in self.preprocessor._asdict().items() if array is not None}
+        scaling = self.preprocessor.arrays()
         description = {
             "format_version": files.FORMAT_VERSION,
             "architecture": asdict(self.architecture),

@@ -61,6 +61,11 @@ def check_value(name: str, value: Any) -> Any:
     return value
 
 
+def as_cell(value: Any) -> Any:
+    """A setting as the results table holds it. Widths are written as a sweep takes them: 512x256, or none."""
+    return ("x".join(map(str, value)) or "none") if isinstance(value, list | tuple) else value
+
+
 def _convert(name: str, value: Any, kind: Any) -> Any:
     if get_origin(kind) in (Union, UnionType):
         if value is None or str(value).lower() == "none":

@@ -9,29 +9,13 @@ from 0.5.
 """
 
 from relae_jax import Study
+from relae_jax.protocols import RELATIONAL
 
 study = Study(
+    **RELATIONAL,
     data="cifar10",
-    folds=10,
-    scaling="auto",
-    # Section VI-A: tied sigmoid layers and plain SGD. Eq. 18 gives one layer for any code of 9 or more.
-    network="dense",
-    hidden=(),
-    tied=True,
-    activation="sigmoid",
-    code_activation="sigmoid",
-    output="sigmoid",
-    init="fan-in",
-    loss="squared",
-    optimizer="sgd",
-    schedule="constant",
-    epochs=400,
-    # Not in the paper. The width and rate were chosen for bae, on validation rows.
-    latent=64,
+    # Not in the paper. The rate was chosen for bae, on validation rows.
     learning_rate=30,
-    batch_size=128,
-    units="unit-free",
-    relation="dot",
     quantile=0.5,
     neighbours=5,
     sweep={"model": ["rae", "bae", "gae"], "alpha": "0:1:51"},

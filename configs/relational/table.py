@@ -8,28 +8,12 @@ takes minutes on a CPU. There, expect each relational model to classify about as
 """
 
 from relae_jax import Study
+from relae_jax.protocols import RELATIONAL
 
 study = Study(
-    folds=10,
+    **RELATIONAL,
     validation=0.1,
-    scaling="auto",
-    # Section VI-A: tied sigmoid layers and plain SGD. Eq. 18 gives one layer for any code of 9 or more.
-    network="dense",
-    hidden=(),
-    tied=True,
-    activation="sigmoid",
-    code_activation="sigmoid",
-    output="sigmoid",
-    init="fan-in",
-    loss="squared",
-    optimizer="sgd",
-    schedule="constant",
-    epochs=400,
-    # Not in the paper. The width was chosen for bae, on validation rows.
-    latent=64,
-    batch_size=128,
-    units="unit-free",
-    relation="dot",
+    # Not in the paper.
     quantile=0.5,
     neighbours=5,
     weight_decay=1e-6,

@@ -8,30 +8,13 @@ takes minutes on a CPU. There, expect shallow networks to do best, and the width
 """
 
 from relae_jax import Study
+from relae_jax.protocols import WASSERSTEIN
 
 SMALL = ["iris", "hepatitis", "dermatology", "primary_tumor"]
 
 study = Study(
-    folds=5,
-    validation=0.2,
-    scaling="minmax",
-    network="dense",
-    activation="relu",
+    **WASSERSTEIN,
     code_activation="relu",
-    output="linear",
-    optimizer="adam",
-    keep_best="error",  # Algorithm 2, on validation rows; this uses labels
-    # Not in the paper. The rate and warm-up were chosen for b-ae, on validation rows.
-    learning_rate=0.003,
-    warmup_epochs=20,  # without it, more ReLU units die on the wide sets
-    schedule="constant",
-    batch_size=64,
-    epochs=500,
-    check_every=10,
-    tied=False,
-    init="xavier",
-    loss="squared",
-    units="unit-free",
     wasserstein_weight=1,
     sweep={
         "data": SMALL,

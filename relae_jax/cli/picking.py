@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 
 from relae_jax import metric_names
-from relae_jax.choosing import incomparable, matching_runs
+from relae_jax.choosing import FINISHED, HEADLINES, incomparable, matching_runs
 from relae_jax.cli.choice import Choice
 from relae_jax.errors import InputError, unknown
 from relae_jax.features import is_same_file
 from relae_jax.networks.network import NETWORKS
 from relae_jax.results import Results
 from relae_jax.storage.table import RESULTS
-
-USUAL_METRICS = ("error", "r2", "mse")
-"""With no --best, the first of these that the data has labels for."""
 
 
 def pick_run(results: Results, choice: Choice, settings_only: bool = False) -> int:
@@ -97,7 +94,7 @@ def _best(
     metric = metric and metric.removeprefix("val_")
     if metric and metric not in metric_names.ALL:
         raise unknown("metric", metric, metric_names.ALL)
-    wanted = [metric] if metric else list(USUAL_METRICS)
+    wanted = [metric] if metric else list(HEADLINES)
     if not any(f"val_{name}" in runs for name in wanted):
         runs = runs.join(_validation_scores(results, wanted))
     metric = next((name for name in wanted if f"val_{name}" in runs), None)
@@ -106,7 +103,7 @@ def _best(
     if differing := incomparable(runs, metric):
         raise InputError(f"runs with another {differing[0]} are not rivals; add --where {differing[0]}=...")
     sign = -1 if metric in metric_names.HIGHER_IS_BETTER else 1
-    costs = (sign * runs[f"val_{metric}"]).where(runs["status"].isin(("done", "converged"))).fillna(np.inf)
+    costs = (sign * runs[f"val_{metric}"]).where(runs["status"].isin(FINISHED)).fillna(np.inf)
     if np.isinf(costs).all():
         raise InputError(f"no finished run has a val_{metric}; finish the training, or give --run")
     same = costs.groupby([runs[name] for name in tuned] or np.zeros(len(runs)), dropna=False)

@@ -48,6 +48,10 @@ class Preprocessor(NamedTuple):
         """False when casting raw values to float32 before scaling would lose signal or overflow."""
         return not np.any(self.needs_float64)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fitted arrays by name, for storing; `Preprocessor(**arrays)` rebuilds it."""
+        return {name: array for name, array in self._asdict().items() if array is not None}
+
     def transform(self, raw: Any) -> Any:
         """(..., columns) raw rows -> (..., features) float32, for NumPy and for traced JAX arrays."""
         xp = raw.__array_namespace__()

@@ -9,6 +9,7 @@ import pandas as pd
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.errors import InputError, unknown
 from relae_jax.metric_names import HIGHER_IS_BETTER
+from relae_jax.validation import as_cell
 
 Selection = str | Mapping[str, Any]
 """A model's or baseline's name, or column values such as {"model": "rae", "alpha": 0.3}."""
@@ -40,9 +41,7 @@ class Ranking(NamedTuple):
 def select(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     """The rows that have these values, which must be some."""
     for name, value in ({"model": selection} if isinstance(selection, str) else selection).items():
-        column = _column(table, name)
-        if isinstance(value, list | tuple):
-            value = "x".join(map(str, value)) or "none"
+        column, value = _column(table, name), as_cell(value)
         if value is None:
             matches = column.isna()
         elif isinstance(value, float) and pd.api.types.is_numeric_dtype(column):

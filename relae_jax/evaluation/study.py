@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,10 @@ from relae_jax import metric_names as names
 from relae_jax.data.folds import Fold
 from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
 from relae_jax.evaluation.scoring import score_stack
+from relae_jax.results import Results, runs_and_members
 from relae_jax.settings import Split
 from relae_jax.training.devices import release_programs
 from relae_jax.validation import DATA_OPTIONS
-
-if TYPE_CHECKING:
-    from relae_jax.results import Results
 
 FOLD_COLUMNS = ["data", "fold", *(field.name for field in fields(Split)), *DATA_OPTIONS]
 """The settings that tell folds apart. A baseline's row repeats them."""
@@ -25,7 +22,7 @@ MARKS = ["uses_labels", "our_reading"]
 
 
 def evaluate_results(
-    results: "Results",
+    results: Results,
     *,
     baselines: str | Iterable[str] = (),
     metrics: str | Iterable[str] = (),
@@ -52,10 +49,7 @@ def evaluate_results(
     settings = table.filter(FOLD_COLUMNS)
     with tqdm(total=len(table), desc="scoring runs", unit="run", disable=not progress, leave=False) as bar:
         for fold, stack, runs in results.stacks():
-            rows, members = (
-                np.concatenate(runs).astype(int),
-                np.repeat(range(len(runs)), list(map(len, runs))),
-            )
+            rows, members = runs_and_members(runs)
             for name, values in score_stack(stack, fold, metrics).items():
                 columns.setdefault(name, np.full(len(table), np.nan))[rows] = values[members]
             folds.setdefault(fold, (settings.iloc[rows[0]].dropna().to_dict(), set()))[1].add(stack.latent)

@@ -4,10 +4,11 @@ import math
 
 import pandas as pd
 
+from relae_jax.choosing import FINISHED
 from relae_jax.evaluation import statistics
 from relae_jax.metric_names import USES_LABELS
 from relae_jax.reporting import wording
-from relae_jax.reporting.scores import FINISHED, Scores
+from relae_jax.reporting.scores import Scores
 from relae_jax.reporting.tables import MOST_COMPARED, REFERENCE, choices_text
 from relae_jax.results import Results
 

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relae_jax.choosing import best_runs, incomparable
+from relae_jax.choosing import FINISHED, HEADLINES, best_runs, incomparable
 from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError, unknown
 from relae_jax.evaluation.statistics import REPEAT, select
 from relae_jax.reporting import wording
 from relae_jax.results import Results
 
-FINISHED = ("done", "converged")
-HEADLINES = ("error", "r2", "mse")
-"""The first of these that a data set has leads its summary, and is what settings are chosen by."""
 OUR_READINGS = r"^m-ae(?:\+|$)|\+mahalanobis"
 
 

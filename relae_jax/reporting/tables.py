@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from relae_jax.choosing import FINISHED
 from relae_jax.errors import InputError
 from relae_jax.evaluation import statistics
 from relae_jax.reporting import wording
-from relae_jax.reporting.scores import FINISHED, Scores, by_data_set, spread
+from relae_jax.reporting.scores import Scores, by_data_set, spread
 from relae_jax.results import Results
 
 REFERENCE = "pca"

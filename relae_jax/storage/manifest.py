@@ -60,7 +60,7 @@ def describe(plan: Plan) -> Manifest:
 def store_folds(plan: Plan, store: Store) -> None:
     """Keep each fold's row numbers and preprocessing, so that evaluation never has to derive them again."""
     for number, fold in enumerate(_folds(plan)):
-        scaling = {name: array for name, array in fold.preprocessor._asdict().items() if array is not None}
+        scaling = fold.preprocessor.arrays()
         for name, arrays in {"rows": fold.indices(), "preprocessor": scaling}.items():
             if not store.has(f"folds/{number}/{name}"):
                 store.write(f"folds/{number}/{name}", arrays)
