@@ -24,7 +24,7 @@ from relae_jax.data.loading import load_data
 from relae_jax.evaluation.baselines import BASELINES, fit_baseline, score_baseline
 from relae_jax.evaluation.probe import fit_softmax
 from relae_jax.neighbours import nearest, neighbour_graph
-from relae_jax.study import Study
+from relae_jax.study.study import Study
 
 T = TypeVar("T")
 Table = list[dict[str, object]]

@@ -18,7 +18,7 @@ from sklearn.datasets import make_classification
 from timing import print_table
 
 import relae_jax
-from relae_jax import RelationalAutoencoder, metric_names, reporting
+from relae_jax import RelationalAutoencoder, metrics, reporting
 from relae_jax.evaluation.scoring import score_stack
 
 SIZES = {"400 × 24": (400, 24), "40,000 × 300": (40_000, 300)}
@@ -69,7 +69,7 @@ def library(table: Path, scratch: Path) -> Times:
         yield "API", f"train {name}", (second := seconds(job))
         yield "compile", name, first - second
     results = relae_jax.train(relae_jax.Study(data=data, epochs=EPOCHS), progress=False)
-    for metric in (name for name in metric_names.ALL if name in metric_names.metrics_for(data.task)):
+    for metric in (name for name in metrics.ALL if name in metrics.metrics_for(data.task)):
         yield (
             "API",
             f"score {metric}",

@@ -18,8 +18,8 @@ from timing import print_table
 
 import relae_jax
 from relae_jax.storage import checkpoints
+from relae_jax.training.chunk import Pack
 from relae_jax.training.loop import GroupTrainer
-from relae_jax.training.pack import Pack
 
 Figures = Iterator[tuple[str, object, str]]
 """What was measured, the figure, and its target."""

@@ -8,37 +8,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from relae_jax import losses, models, terms
-    from relae_jax.api import dry_run, evaluate, load, train
+    from relae_jax.api import dry_run, evaluate, load, refit, train
+    from relae_jax.core.objective import Model, Term
     from relae_jax.data.dataset import Dataset
     from relae_jax.data.loading import load_data
     from relae_jax.errors import InputError
     from relae_jax.estimator import RelationalAutoencoder
-    from relae_jax.features import encode_file
     from relae_jax.models import register_model
     from relae_jax.networks.network import register_network
-    from relae_jax.objective import Model, Term
-    from relae_jax.refitting import refit
-    from relae_jax.results import Results
-    from relae_jax.study import Study
-    from relae_jax.trained import TrainedModel
+    from relae_jax.results.encoding import encode_file
+    from relae_jax.results.results import Results
+    from relae_jax.results.trained import TrainedModel
+    from relae_jax.study.study import Study
     from relae_jax.training.progress import TensorBoard
 
 _HOMES = {
     "Dataset": "data.dataset",
     "InputError": "errors",
-    "Model": "objective",
+    "Model": "core.objective",
     "RelationalAutoencoder": "estimator",
-    "Results": "results",
-    "Study": "study",
+    "Results": "results.results",
+    "Study": "study.study",
     "TensorBoard": "training.progress",
-    "Term": "objective",
-    "TrainedModel": "trained",
+    "Term": "core.objective",
+    "TrainedModel": "results.trained",
     "dry_run": "api",
-    "encode_file": "features",
+    "encode_file": "results.encoding",
     "evaluate": "api",
     "load": "api",
     "load_data": "data.loading",
-    "refit": "refitting",
+    "refit": "api",
     "register_model": "models",
     "register_network": "networks.network",
     "train": "api",

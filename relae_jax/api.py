@@ -1,28 +1,40 @@
-"""The verbs: train, evaluate and load."""
+"""The verbs: train, evaluate, load and refit."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from relae_jax import metric_names
+from relae_jax import metrics as metric_names
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError, unknown
 from relae_jax.networks.stack import Stack
-from relae_jax.plan import Plan, make_plan
-from relae_jax.results import Results
+from relae_jax.results.choosing import find_run
+from relae_jax.results.results import Results
+from relae_jax.results.trained import TrainedModel
 from relae_jax.storage import manifest as manifests
 from relae_jax.storage.store import Store, StudyFolder
 from relae_jax.storage.table import RESULTS, write_csv
-from relae_jax.study import Study
-from relae_jax.trained import TrainedModel
+from relae_jax.study.checks import DATA_OPTIONS
+from relae_jax.study.plan import Plan, make_plan
+from relae_jax.study.study import Study
 from relae_jax.training import devices, memory, summary
 from relae_jax.training.loop import Session, train_group
 from relae_jax.training.progress import Callback, Progress
 from relae_jax.training.signals import stop_requests
+from relae_jax.training.step import DIVERGED
+
+_NOTHING_TO_CHOOSE: dict[str, Any] = {
+    "folds": None,
+    "validation": 0,
+    "keep_best": None,
+    "halve_at": (),
+    "tolerance": 0,
+}
 
 
 @jax.enable_x64(False)
@@ -127,6 +139,37 @@ def load_study(path: str | Path, data: Any = None) -> Results:
     if data is not None:
         results.use_data(data)
     return results
+
+
+def refit(
+    results: Results, run: int | None = None, *, progress: bool = True, **settings: Any
+) -> TrainedModel:
+    """Train one run's settings on all rows: `refit(results, 3)`, or `refit(results, alpha=0.5)`.
+
+    The data's own test split stays out. A run that converged, or kept its best epoch, is trained for that
+    many epochs, on the same learning-rate schedule.
+    """
+    run = find_run(results.table, ({"fold": 0} if run is None else {"run": run}) | settings)
+    chosen, outcome = results.settings(run), results.table.loc[run]
+    if outcome["status"] == "diverged":
+        raise InputError(f"run {run} diverged; choose another, or train with a lower learning rate")
+    stopped_early = outcome["status"] == "converged" or (outcome["status"] == "done" and chosen["keep_best"])
+    epochs = outcome["kept_epoch"] if stopped_early else chosen["epochs"]
+    study = results.study(run).replace(all_rows=True, epochs=epochs, **_NOTHING_TO_CHOOSE)
+    model = only_model(train(study, progress=progress))
+    reading = {name: chosen[name] for name in ("data", *DATA_OPTIONS) if name in chosen}
+    return replace(model, settings=model.settings | reading)
+
+
+def only_model(results: Results) -> TrainedModel:
+    """The model of a one-run study, unless it diverged."""
+    outcome = results.store.read_outcome(0)  # building `results.table` would slow a small fit
+    if outcome and outcome["status"][0] == DIVERGED:
+        raise InputError(
+            f"training diverged in epoch {results.table['epochs_trained'][0]}; "
+            f"give a learning_rate below {results.settings(0)['learning_rate']:g}, or scale the inputs"
+        )
+    return results.model(0)
 
 
 def _checked_plan(study: Study, store: Store, chunk: int | None) -> Plan:

@@ -1,9 +1,19 @@
-"""The error that bad input raises, and the helpers that word it."""
+"""The error that bad input raises, the helpers that word it, and the limits on input."""
 
 import difflib
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
+
+LIMITS = {
+    "runs": 100_000,
+    "rows": 500_000_000,
+    "columns": 1_000_000,
+    "categories in a column": 10_000,
+    "values in an image": 3 * 1024 * 1024,
+    "epochs": 1_000_000,
+}
+"""The largest inputs that are accepted. Anything past them is refused before memory is spent on it."""
 
 
 class InputError(ValueError):
@@ -27,3 +37,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise InputError(
             f'{module} is not installed; in the relae-jax checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def check_limit(what: str, count: int, hint: str = "") -> None:
+    if count > LIMITS[what]:
+        raise InputError(f"{count:,} {what} is past the limit of {LIMITS[what]:,}{hint and '; ' + hint}")

@@ -11,14 +11,14 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from relae_jax import api
+from relae_jax.api import only_model
 from relae_jax.data.arrays import as_array, checked
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.matching import from_frame
 from relae_jax.errors import InputError
-from relae_jax.refitting import only_model
-from relae_jax.study import Study
+from relae_jax.study.checks import DATA_OPTIONS, check_name
+from relae_jax.study.study import Study
 from relae_jax.training.progress import EpochReport
-from relae_jax.validation import DATA_OPTIONS, check_name
 
 NOT_PARAMETERS = {
     "latent": "give n_components",

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from relae_jax import terms
-from relae_jax.corruptions import CORRUPTIONS
+from relae_jax.core.corruptions import CORRUPTIONS
+from relae_jax.core.objective import Model
 from relae_jax.errors import InputError, unknown
-from relae_jax.objective import Model
-from relae_jax.validation import FIELDS, TERM_SETTINGS
+from relae_jax.study.checks import FIELDS, TERM_SETTINGS
 
 
 def relational(model: Model) -> Model:

@@ -10,7 +10,7 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 
 from relae_jax import losses
-from relae_jax.objective import ForwardPass, Term, gram_error, reconstruction_error
+from relae_jax.core.objective import ForwardPass, Term, gram_error, reconstruction_error
 
 LIKELIHOOD_VARIANCE = 0.1
 """Variance of a variational model's Gaussian likelihood, in units of the inputs' mean variance."""

@@ -11,7 +11,7 @@ from relae_jax.cli import main
 from relae_jax.cli.parsing import run_config
 from relae_jax.data.sources import is_name
 from relae_jax.models import get_model
-from relae_jax.plan import make_plan
+from relae_jax.study.plan import make_plan
 
 FOLDER = Path(__file__).parents[1] / "configs"
 CONFIGS = sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.py"))

@@ -8,7 +8,7 @@ training length from each table's size. docs/which-model.md has its accuracy on 
 """
 
 from relae_jax import Study
-from relae_jax.defaults import TABLE_RECIPE
+from relae_jax.study.defaults import TABLE_RECIPE
 
 NARROW = ["dermatology", "hepatitis", "ionosphere", "iris", "sonar"]
 WIDE = ["arrhythmia", "cnae9", "isolet", "madelon", "musk1", "secom", "semeion"]

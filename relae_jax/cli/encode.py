@@ -65,8 +65,8 @@ def run(arguments: Sequence[str]) -> None:
 
     from relae_jax import api
     from relae_jax.cli.picking import check_network, check_spares_study, pick_run
-    from relae_jax.features import check_output, encode_file, is_same_file
-    from relae_jax.trained import TrainedModel
+    from relae_jax.results.encoding import check_output, encode_file, is_same_file
+    from relae_jax.results.trained import TrainedModel
 
     check_output(flags.out.expanduser(), flags.source)
     if flags.model.is_file() and Path(flags.source, "study.json").exists():

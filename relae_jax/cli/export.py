@@ -36,8 +36,8 @@ def run(arguments: Sequence[str]) -> None:
         run_config(flags.config)
 
     from relae_jax import api
+    from relae_jax.api import refit
     from relae_jax.cli.picking import check_spares_study, pick_run
-    from relae_jax.refitting import refit
 
     results = api.load_study(flags.folder, flags.data)
     check_spares_study(flags.out, results)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relae_jax import metric_names
-from relae_jax.choosing import FINISHED, HEADLINES, incomparable, matching_runs
+from relae_jax import metrics as metric_names
 from relae_jax.cli.choice import Choice
 from relae_jax.errors import InputError, unknown
-from relae_jax.features import is_same_file
 from relae_jax.networks.network import NETWORKS
-from relae_jax.results import Results
+from relae_jax.results.choosing import FINISHED, HEADLINES, incomparable, matching_runs
+from relae_jax.results.encoding import is_same_file
+from relae_jax.results.results import Results
 from relae_jax.storage.table import RESULTS
 
 

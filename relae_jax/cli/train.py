@@ -11,11 +11,11 @@ import tyro
 
 from relae_jax.cli.parsing import parse, run_config
 from relae_jax.data.options import DataOptions
-from relae_jax.defaults import QUICK_SWEEP
 from relae_jax.errors import InputError
 from relae_jax.settings import Duration, Hyper, Spec, Split
-from relae_jax.study import Study
-from relae_jax.validation import FIELDS
+from relae_jax.study.checks import FIELDS
+from relae_jax.study.defaults import QUICK_SWEEP
+from relae_jax.study.study import Study
 
 
 @dataclass(frozen=True)

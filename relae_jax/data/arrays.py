@@ -14,8 +14,7 @@ from relae_jax.data.dataset import Column, Matrix
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.frames import frame_table
 from relae_jax.data.tables.table import POSITIONAL_NAME, Table
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ import numpy as np
 import platformdirs
 import xxhash
 
-from relae_jax.atomic import replacing
 from relae_jax.errors import InputError
+from relae_jax.host.atomic import replacing
 
 Arrays = dict[str, np.ndarray]
 """Images as stored: "x" (uint8 or uint16), perhaps "y" and "ids", and the same three after "test_";

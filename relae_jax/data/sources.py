@@ -12,8 +12,7 @@ from relae_jax.data.images.reading import as_dataset, read_images
 from relae_jax.data.named.image_sets import PLACES, read_digits, read_image_set
 from relae_jax.data.named.uci import TABLES, read_table
 from relae_jax.data.options import DataOptions
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 NAMES = ("digits", *PLACES, *TABLES)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from relae_jax.blas import threads_for
 from relae_jax.data.blocks import spans
+from relae_jax.host.blas import threads_for
 
 SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
 PARTNERS = 2048

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from relae_jax.blas import threads_for
 from relae_jax.evaluation.lbfgs import dot, minimize
+from relae_jax.host.blas import threads_for
 from relae_jax.neighbours.search import bucket, pad_rows
 
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from relae_jax import losses
-from relae_jax import metric_names as names
+from relae_jax import metrics as names
 from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError
 from relae_jax.evaluation import predictions
@@ -18,7 +18,7 @@ from relae_jax.evaluation.coders import Coder, Embedding, Networks, encode_rows,
 from relae_jax.evaluation.labels import Labels
 from relae_jax.evaluation.neighbourhoods import neighbours_of, overlap, rank_agreement
 from relae_jax.evaluation.probe import Probe
-from relae_jax.metric_names import DEFAULT
+from relae_jax.metrics import DEFAULT
 
 if TYPE_CHECKING:
     from relae_jax.networks.stack import Stack

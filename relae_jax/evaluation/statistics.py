@@ -8,8 +8,8 @@ import pandas as pd
 
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.errors import InputError, unknown
-from relae_jax.metric_names import HIGHER_IS_BETTER
-from relae_jax.validation import as_cell
+from relae_jax.metrics import HIGHER_IS_BETTER
+from relae_jax.study.checks import as_cell
 
 Selection = str | Mapping[str, Any]
 """A model's or baseline's name, or column values such as {"model": "rae", "alpha": 0.3}."""

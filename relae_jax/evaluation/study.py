@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from relae_jax import metric_names as names
+from relae_jax import metrics as names
 from relae_jax.data.folds import Fold
 from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
 from relae_jax.evaluation.scoring import score_stack
-from relae_jax.results import Results, runs_and_members
+from relae_jax.results.results import Results, runs_and_members
 from relae_jax.settings import Split
+from relae_jax.study.checks import DATA_OPTIONS
 from relae_jax.training.devices import release_programs
-from relae_jax.validation import DATA_OPTIONS
 
 FOLD_COLUMNS = ["data", "fold", *(field.name for field in fields(Split)), *DATA_OPTIONS]
 """The settings that tell folds apart. A baseline's row repeats them."""

@@ -18,7 +18,7 @@ from relae_jax.evaluation.scoring import probe_scores
 from relae_jax.networks.stack import Stack
 from relae_jax.reporting import canvas, wording
 from relae_jax.reporting.scores import Scores, scores_of, unseen_rows
-from relae_jax.results import Results
+from relae_jax.results.results import Results
 
 RUNS, POINTS, POINT_VALUES, ROW_OF_PANELS = 3, 1000, 4_000_000, 4
 Method = tuple[str, Fold, Stack | Embedding]

@@ -4,13 +4,13 @@ import math
 
 import pandas as pd
 
-from relae_jax.choosing import FINISHED
 from relae_jax.evaluation import statistics
-from relae_jax.metric_names import USES_LABELS
+from relae_jax.metrics import USES_LABELS
 from relae_jax.reporting import wording
 from relae_jax.reporting.scores import Scores
 from relae_jax.reporting.tables import MOST_COMPARED, REFERENCE, choices_text
-from relae_jax.results import Results
+from relae_jax.results.choosing import FINISHED
+from relae_jax.results.results import Results
 
 IMBALANCE = 0.15
 """The classes count as imbalanced when the commonest has this much more than an equal share."""

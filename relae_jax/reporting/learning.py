@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from relae_jax.errors import unknown
 from relae_jax.reporting import canvas
 from relae_jax.reporting.scores import Scores, scores_of
-from relae_jax.results import Results
+from relae_jax.results.results import Results
 
 RUNS = 6
 

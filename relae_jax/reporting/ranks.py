@@ -8,7 +8,7 @@ from relae_jax.errors import InputError
 from relae_jax.evaluation.statistics import Ranking
 from relae_jax.reporting import canvas, findings, tables, wording
 from relae_jax.reporting.scores import Scores, by_data_set, scores_of
-from relae_jax.results import Results
+from relae_jax.results.results import Results
 
 
 def plot_models(

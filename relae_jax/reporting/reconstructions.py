@@ -10,7 +10,7 @@ from relae_jax.data.tables.table import POSITIONAL_NAME
 from relae_jax.evaluation.coders import Networks, encoded_blocks, sample
 from relae_jax.reporting import canvas
 from relae_jax.reporting.scores import Scores, scores_of, unseen_rows
-from relae_jax.results import Results
+from relae_jax.results.results import Results
 
 RUNS, IMAGES, TABLE_ROWS, TABLE_VALUES, NAMED_COLUMNS = 4, 12, 1000, 4_000_000, 30
 

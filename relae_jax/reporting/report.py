@@ -12,7 +12,7 @@ from relae_jax.reporting import figures, findings, tables, wording
 from relae_jax.reporting.attachments import Attachments
 from relae_jax.reporting.ranks import plot_critical_difference
 from relae_jax.reporting.scores import Scores, by_data_set
-from relae_jax.results import Results
+from relae_jax.results.results import Results
 from relae_jax.storage.files import write_bytes
 
 REPORT = "report.html"

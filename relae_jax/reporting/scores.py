@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relae_jax.choosing import FINISHED, HEADLINES, best_runs, incomparable
 from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError, unknown
 from relae_jax.evaluation.statistics import REPEAT, select
 from relae_jax.reporting import wording
-from relae_jax.results import Results
+from relae_jax.results.choosing import FINISHED, HEADLINES, best_runs, incomparable
+from relae_jax.results.results import Results
 
 OUR_READINGS = r"^m-ae(?:\+|$)|\+mahalanobis"
 

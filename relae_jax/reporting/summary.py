@@ -6,7 +6,7 @@ import pandas as pd
 
 from relae_jax.reporting import findings, tables, wording
 from relae_jax.reporting.scores import Scores, by_data_set
-from relae_jax.results import Results
+from relae_jax.results.results import Results
 
 WIDTH, MOST_ROWS = 100, 12
 

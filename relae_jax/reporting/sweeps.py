@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from relae_jax.choosing import FINISHED
 from relae_jax.errors import InputError, unknown
 from relae_jax.evaluation.statistics import REPEAT
 from relae_jax.reporting import canvas, scales, wording
 from relae_jax.reporting.scores import Scores, scores_of
-from relae_jax.results import Results
+from relae_jax.results.choosing import FINISHED
+from relae_jax.results.results import Results
 
 MOST_LINES, MOST_PRINTED_CELLS = 10, 64
 REFERENCE_DASHES = {"pca": (5, 2), "raw": (1, 1.5), "majority": (6, 2, 1, 2)}

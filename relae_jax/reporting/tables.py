@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from relae_jax.choosing import FINISHED
 from relae_jax.errors import InputError
 from relae_jax.evaluation import statistics
 from relae_jax.reporting import wording
 from relae_jax.reporting.scores import Scores, by_data_set, spread
-from relae_jax.results import Results
+from relae_jax.results.choosing import FINISHED
+from relae_jax.results.results import Results
 
 REFERENCE = "pca"
 MOST_COMPARED = 24

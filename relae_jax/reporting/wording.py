@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from relae_jax.metric_names import HIGHER_IS_BETTER
+from relae_jax.metrics import HIGHER_IS_BETTER
 
 
 class Metric(NamedTuple):

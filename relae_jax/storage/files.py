@@ -7,8 +7,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from relae_jax.atomic import replacing
 from relae_jax.errors import InputError
+from relae_jax.host.atomic import replacing
 
 FORMAT_VERSION = 1
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from relae_jax.errors import InputError
-from relae_jax.plan import Plan
 from relae_jax.storage.files import FORMAT_VERSION
 from relae_jax.storage.store import Store, StudyFolder
+from relae_jax.study.plan import Plan
 
 Manifest = dict[str, Any]
 PACKAGES = ("relae-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")

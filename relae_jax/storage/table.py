@@ -5,7 +5,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from relae_jax.atomic import replacing
+from relae_jax.host.atomic import replacing
 
 RESULTS = "results.csv"
 _FORMULA = r"^(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)(?=\s*[=+\-@]|[\t\r])"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from relae_jax.core.objective import Term
 from relae_jax.data.folds import Fold
-from relae_jax.objective import Term
-from relae_jax.plan import Group
+from relae_jax.study.plan import Group
 
 SAMPLE_ROWS, SAMPLE_VALUES = 4096, 1 << 24
 """Statistics come from a sample of the training rows no larger than either of these."""

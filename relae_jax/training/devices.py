@@ -11,7 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from relae_jax.data.cache import cache_dir
-from relae_jax.training.batching import AXIS
+from relae_jax.training.vectorize import AXIS
 
 MOST_MAPS = 30_000
 

@@ -8,18 +8,18 @@ import jax
 import numpy as np
 
 from relae_jax.errors import InputError
-from relae_jax.plan import Group
 from relae_jax.storage.store import Store
+from relae_jax.study.plan import Group
 from relae_jax.training import devices, memory
-from relae_jax.training.batching import Layout
+from relae_jax.training.batches import Feed, Graphs, choose_placement
+from relae_jax.training.chunk import Pack
+from relae_jax.training.chunk_shapes import Shape, choose_shape, fill
 from relae_jax.training.constants import Constants
-from relae_jax.training.feed import Feed, Graphs, choose_placement
-from relae_jax.training.ledger import Ledger
-from relae_jax.training.pack import Pack
-from relae_jax.training.packing import Shape, choose_shape, fill
 from relae_jax.training.progress import Progress
-from relae_jax.training.review import Scorer, milestones, review
 from relae_jax.training.signals import Interrupted, StopRequest
+from relae_jax.training.state import Ledger
+from relae_jax.training.validation import Scorer, milestones, review
+from relae_jax.training.vectorize import Layout
 
 CHECKPOINT_SHARE = 0.02
 """The next checkpoint is due once the last one's cost is this share of the time since."""

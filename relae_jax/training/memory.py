@@ -12,7 +12,7 @@ import psutil
 
 from relae_jax.errors import InputError
 from relae_jax.networks.network import Network
-from relae_jax.plan import Group
+from relae_jax.study.plan import Group
 
 MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}
 CPU_CACHE = 40 << 20

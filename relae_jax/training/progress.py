@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from relae_jax.data.tables.table import counted
 from relae_jax.errors import import_extra
-from relae_jax.plan import Group, Plan
-from relae_jax.training.ledger import Ledger
+from relae_jax.study.plan import Group, Plan
+from relae_jax.training.state import Ledger
 
 
 @dataclass(frozen=True)

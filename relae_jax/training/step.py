@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from relae_jax.core.objective import Objective, Values
 from relae_jax.losses import squared_error
 from relae_jax.networks.network import Network, Params
-from relae_jax.objective import Objective, Values
 
 RUNNING, CONVERGED, DIVERGED, DROPPED = range(4)
 WEIGHTS, STEPS = range(2)

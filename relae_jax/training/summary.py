@@ -3,9 +3,9 @@
 import jax
 
 from relae_jax.data.tables.table import counted
-from relae_jax.plan import Plan
+from relae_jax.study.plan import Plan
 from relae_jax.training import memory
-from relae_jax.training.feed import choose_placement
+from relae_jax.training.batches import choose_placement
 from relae_jax.training.loop import runs_at_once
 
 

@@ -14,7 +14,7 @@ from relae_jax.errors import InputError
 from relae_jax.evaluation import coders, labels, neighbourhoods, predictions, scoring
 from relae_jax.evaluation.scoring import probe_scores, score_stack
 from relae_jax.losses import gaussian_wasserstein
-from relae_jax.metric_names import ALL
+from relae_jax.metrics import ALL
 
 
 @pytest.fixture(scope="module")

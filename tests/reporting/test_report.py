@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import relae_jax
-from relae_jax import metric_names
+from relae_jax import metrics as metric_names
 from relae_jax.reporting import wording, write_report
 from relae_jax.reporting.attachments import latex
 

@@ -51,7 +51,7 @@ def test_one_seed_gives_identical_weights_in_two_processes(reference, weights, t
 
 
 SPY = f"""
-from relae_jax.training import batching, pack
+from relae_jax.training import vectorize as batching, chunk as pack
 def spy(*arguments):
     print(batching.train_epoch.lower(*arguments).compile().as_text() if arguments[-1] == 0 else "")
     return batching.train_epoch(*arguments)

@@ -11,10 +11,13 @@ from hypothesis import strategies as st
 
 import relae_jax
 from relae_jax import InputError, models
-from relae_jax.plan import make_plan
 from relae_jax.settings import Hyper
-from relae_jax.training import batching, devices, feed, loop, memory, pack
-from relae_jax.training.packing import choose_shape, fill
+from relae_jax.study.plan import make_plan
+from relae_jax.training import batches as feed
+from relae_jax.training import chunk as pack
+from relae_jax.training import devices, loop, memory
+from relae_jax.training import vectorize as batching
+from relae_jax.training.chunk_shapes import choose_shape, fill
 
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 

@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from relae_jax.data.bundles import check_memory
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 ENDINGS = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm"}
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from relae_jax.atomic import replacing
 from relae_jax.data.cache import cache_dir
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.named.files import download, in_data_dir
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError
+from relae_jax.host.atomic import replacing
 
 UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 OPENML = "https://openml.org/data/v1/download"

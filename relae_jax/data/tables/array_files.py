@@ -17,8 +17,7 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.frames import frame_table
 from relae_jax.data.tables.roles import LABEL_NAMES
 from relae_jax.data.tables.table import Table, distinct_names, listed, match_names
-from relae_jax.errors import InputError, import_extra, unknown
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit, import_extra, unknown
 
 INPUT_KEYS = ("x", "data", "features", "images", "inputs", "fea", "arr0", "")
 LABEL_KEYS = ("y", "labels", "label", "targets", "target", "class", "classes", "gnd", "arr1")

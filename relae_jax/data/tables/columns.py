@@ -13,8 +13,7 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
 from relae_jax.data.tables.dates import holds_dates, read_dates
 from relae_jax.data.tables.table import Table, positional_name
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 
 def read_numbers(table: Table, position: int, fix: str, required: bool = False) -> np.ndarray | None:

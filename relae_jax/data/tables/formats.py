@@ -18,8 +18,7 @@ from relae_jax.data.tables.layout import Known
 from relae_jax.data.tables.table import Table
 from relae_jax.data.tables.text import read_delimited
 from relae_jax.data.tables.workbook import read_workbook
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 Content = Table | Arrays
 READERS: dict[str, Callable[[Path, DataOptions], Content]] = {

@@ -11,8 +11,7 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
 from relae_jax.data.tables.table import Table, distinct_names
 from relae_jax.data.tables.text import read_utf8
-from relae_jax.errors import InputError, import_extra
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit, import_extra
 
 
 def frame_table(frame: pd.DataFrame, source: str, options: DataOptions, with_index: bool = False) -> Table:

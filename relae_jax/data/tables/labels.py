@@ -12,8 +12,7 @@ from relae_jax.data.tables.columns import read_numbers, read_text
 from relae_jax.data.tables.dates import holds_dates, read_dates
 from relae_jax.data.tables.roles import find_ids, find_label, holds_words, named_as_label
 from relae_jax.data.tables.table import Table, counted, listed
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 RARE = 5  # a class with fewer rows is named in the notes
 

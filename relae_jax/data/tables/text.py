@@ -18,8 +18,7 @@ from relae_jax.data.tables import cells
 from relae_jax.data.tables.edges import find_margins, without_footer
 from relae_jax.data.tables.layout import SAMPLE_ROWS, Known, Layout, find_layout
 from relae_jax.data.tables.table import Table, counted
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
+from relae_jax.errors import InputError, check_limit
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relae_jax import metric_names
+from relae_jax import metrics as metric_names
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError, import_extra, unknown
 from relae_jax.evaluation.baselines import classical

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from relae_jax.errors import InputError, unknown
-from relae_jax.metric_names import ALL, HIGHER_IS_BETTER, RELATIONAL, USES_LABELS
-from relae_jax.validation import DATA_OPTIONS, FIELDS, as_cell, check_value
+from relae_jax.metrics import ALL, HIGHER_IS_BETTER, RELATIONAL, USES_LABELS
+from relae_jax.study.checks import DATA_OPTIONS, FIELDS, as_cell, check_value
 
 FINISHED = ("done", "converged")
 HEADLINES = ("error", "r2", "mse")

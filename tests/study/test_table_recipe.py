@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 
 from relae_jax.data.dataset import Dataset
-from relae_jax.defaults import with_defaults
+from relae_jax.study.defaults import with_defaults
 from relae_jax.terms import fit_threshold
 
 

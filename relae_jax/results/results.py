@@ -10,23 +10,23 @@ import numpy as np
 import pandas as pd
 from flax.traverse_util import unflatten_dict
 
-from relae_jax.choosing import best_runs, find_run
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import Fold, restore_fold
 from relae_jax.data.options import DataOptions
+from relae_jax.data.origin import Source
 from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.errors import InputError
-from relae_jax.metric_names import USES_LABELS
+from relae_jax.metrics import USES_LABELS
 from relae_jax.networks.architecture import Architecture
 from relae_jax.networks.network import Network
 from relae_jax.networks.stack import Stack
-from relae_jax.source import Source
+from relae_jax.results.choosing import best_runs, find_run
+from relae_jax.results.trained import TrainedModel, columns_from_json
 from relae_jax.storage.manifest import Manifest, column, setting_names
 from relae_jax.storage.store import Store
 from relae_jax.storage.table import read_scores
-from relae_jax.study import Study
-from relae_jax.trained import TrainedModel, columns_from_json
-from relae_jax.validation import DATA_OPTIONS, FIELDS, TERM_SETTINGS, as_cell
+from relae_jax.study.checks import DATA_OPTIONS, FIELDS, TERM_SETTINGS, as_cell
+from relae_jax.study.study import Study
 
 STATUSES = ("done", "converged", "diverged", "dropped")
 """By the codes of `training.step`. A run that is still short of its epochs is "unfinished"."""

@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from relae_jax.corruptions import FOR_IMAGES
+from relae_jax.core.corruptions import FOR_IMAGES
+from relae_jax.core.objective import Model
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
 from relae_jax.networks.architecture import Architecture, log_widths
-from relae_jax.objective import Model
 from relae_jax.settings import Spec
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
 from relae_jax.networks.stack import Stack
-from relae_jax.plan import Group
+from relae_jax.study.plan import Group
 from relae_jax.training import devices
-from relae_jax.training.ledger import Ledger, assign, take
+from relae_jax.training.state import Ledger, assign, take
 from relae_jax.training.step import CONVERGED, DROPPED
 
 Scorer = Callable[[Stack, Fold, str], np.ndarray]

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
+from relae_jax.core.objective import Values
 from relae_jax.data.preprocessing import Preprocessor
-from relae_jax.objective import Values
 from relae_jax.training.step import STEPS, Learner, Program, RunState, close_epoch, run_key, train_step
 
 AXIS = "lanes"

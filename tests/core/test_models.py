@@ -8,11 +8,11 @@ import pytest
 
 import relae_jax
 from relae_jax import InputError, Term, losses, models
+from relae_jax.core.objective import Objective
 from relae_jax.networks.architecture import Architecture
 from relae_jax.networks.network import Network
-from relae_jax.objective import Objective
-from relae_jax.plan import make_plan
 from relae_jax.settings import Spec
+from relae_jax.study.plan import make_plan
 from relae_jax.training.constants import Constants
 
 

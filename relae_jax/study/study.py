@@ -5,9 +5,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from relae_jax.errors import InputError
-from relae_jax.limits import check_limit
-from relae_jax.validation import check_axis, check_name, check_value
+from relae_jax.errors import InputError, check_limit
+from relae_jax.study.checks import check_axis, check_name, check_value
 
 
 class Study:

@@ -6,14 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from relae_jax.plan import Group
+from relae_jax.study.plan import Group
 from relae_jax.training import devices
-from relae_jax.training.batching import Clock, Lanes, Layout, advance, close, train_epoch
+from relae_jax.training.batches import Feed
 from relae_jax.training.constants import Constants
-from relae_jax.training.feed import Feed
-from relae_jax.training.ledger import Ledger, assign, take
-from relae_jax.training.review import pretrained_layer
+from relae_jax.training.state import Ledger, assign, take
 from relae_jax.training.step import RUNNING, Program
+from relae_jax.training.validation import pretrained_layer
+from relae_jax.training.vectorize import Clock, Lanes, Layout, advance, close, train_epoch
 
 
 def _stacked(trees: list[Any]) -> Any:

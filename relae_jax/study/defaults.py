@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from relae_jax.data.dataset import Dataset
-from relae_jax.validation import DATA_OPTIONS, FIELDS
+from relae_jax.study.checks import DATA_OPTIONS, FIELDS
 
 QUICK_SWEEP = {"alpha": "0:1:6"}
 """What `train.py` sweeps on digits when it is given no study."""

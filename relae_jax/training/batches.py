@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from relae_jax.data.blocks import is_sparse, row_width
 from relae_jax.data.folds import Fold
 from relae_jax.neighbours import neighbour_graph
-from relae_jax.plan import Group
+from relae_jax.study.plan import Group
 from relae_jax.training import devices, memory
 
 PREPARED_BYTES = 64 << 20

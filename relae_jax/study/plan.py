@@ -8,22 +8,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from relae_jax.corruptions import CORRUPTIONS
+from relae_jax.core.corruptions import CORRUPTIONS
+from relae_jax.core.objective import Model, Objective
 from relae_jax.data.folds import Fold, make_folds, rare_classes
 from relae_jax.data.options import DataOptions
+from relae_jax.data.origin import Source
 from relae_jax.data.preprocessing import is_pixels
-from relae_jax.defaults import with_defaults
-from relae_jax.errors import InputError
+from relae_jax.errors import InputError, check_limit
 from relae_jax.kernels.last_layer import choose_implementation
-from relae_jax.limits import check_limit
 from relae_jax.models import get_model
 from relae_jax.networks.network import Network
-from relae_jax.objective import Model, Objective
-from relae_jax.resolving import architecture_for, check_together, used_settings
 from relae_jax.settings import Duration, Hyper, Spec, Split
-from relae_jax.source import Source
-from relae_jax.study import Study
-from relae_jax.validation import DATA_OPTIONS, TERM_SETTINGS
+from relae_jax.study.checks import DATA_OPTIONS, TERM_SETTINGS
+from relae_jax.study.defaults import with_defaults
+from relae_jax.study.resolving import architecture_for, check_together, used_settings
+from relae_jax.study.study import Study
 
 Part = TypeVar("Part", DataOptions, Split, Spec, Duration)
 HYPER = frozenset(field.name for field in fields(Hyper))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from relae_jax.corruptions import corrupt
+from relae_jax.core.corruptions import corrupt
 from relae_jax.kernels.last_layer import Form, Target, last_layer_loss, output_loss
 from relae_jax.networks.network import Network, Params
 from relae_jax.settings import Spec

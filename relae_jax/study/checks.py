@@ -10,8 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from relae_jax.data.options import DataOptions
-from relae_jax.errors import InputError, unknown
-from relae_jax.limits import LIMITS, check_limit
+from relae_jax.errors import LIMITS, InputError, check_limit, unknown
 from relae_jax.settings import Duration, Hyper, Spec, Split
 
 FIELDS = {field.name: field for part in (DataOptions, Split, Spec, Duration, Hyper) for field in fields(part)}

@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 import relae_jax
-from relae_jax import cli, features
+from relae_jax import cli
 from relae_jax.networks.network import NETWORKS
+from relae_jax.results import encoding
 
 GENERATOR = np.random.default_rng(0)
 TABLE = pd.DataFrame(GENERATOR.normal(size=(60, 3)).round(3) + 0.0005, columns=["a", "b", "größe"]).round(4)
@@ -199,7 +200,7 @@ def test_a_failed_write_leaves_the_old_file(monkeypatch, capsys):
         raise OSError(28, "No space left on device")
 
     Path("features.csv").write_text("old")
-    monkeypatch.setitem(features.WRITERS, ".csv", fill_the_disk)
+    monkeypatch.setitem(encoding.WRITERS, ".csv", fill_the_disk)
     assert "No space left" in refused("encode one new.csv --out features.csv", capsys)
     assert [path.read_text() for path in Path().glob("features*")] == ["old"]
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relae_jax import limits
+from relae_jax import errors
 from relae_jax.data.loading import load_data
 from relae_jax.data.tables.cells import parse_number
 
@@ -245,9 +245,9 @@ def test_missing_truncated_and_pickled_files(tmp_path, write, refused):
 
 
 def test_limits(monkeypatch, write, refused):
-    monkeypatch.setitem(limits.LIMITS, "categories in a column", 2)
+    monkeypatch.setitem(errors.LIMITS, "categories in a column", 2)
     refused(lambda: load_data(write("c,n\n" + "a,1\nb,2\nd,3\n" * 3)), "3 categories", "--drop")
-    monkeypatch.setitem(limits.LIMITS, "rows", 2)
+    monkeypatch.setitem(errors.LIMITS, "rows", 2)
     refused(lambda: load_data(write("5,2\n" * 3)), "3 rows")
-    monkeypatch.setitem(limits.LIMITS, "columns", 2)
+    monkeypatch.setitem(errors.LIMITS, "columns", 2)
     refused(lambda: load_data(write("5,2,3\n")), "3 columns")

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relae_jax.atomic import replacing
 from relae_jax.data.blocks import spans
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.loading import load_like
@@ -18,8 +17,9 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.sources import read_source
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
+from relae_jax.host.atomic import replacing
+from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.table import append_csv
-from relae_jax.trained import TrainedModel
 
 MEANING = ("label", "ids", "drop", "group", "time", "categorical", "missing", "date_format")
 """The options that say what columns and cells stand for. They hold for every file that a model is given."""

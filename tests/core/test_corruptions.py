@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from relae_jax.corruptions import CORRUPTIONS, cell_draws, corrupt
+from relae_jax.core.corruptions import CORRUPTIONS, cell_draws, corrupt
 
 KEY = jax.random.key(0)
 

@@ -8,7 +8,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from relae_jax.networks.network import Params
-from relae_jax.plan import Group
+from relae_jax.study.plan import Group
 from relae_jax.training.constants import Constants
 from relae_jax.training.step import RUNNING, RunState, initial_state
 

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 import relae_jax
 from relae_jax import Dataset, InputError, Study
-from relae_jax.refitting import refit
+from relae_jax.api import refit
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.random((129, 2)) @ GENERATOR.dirichlet([1, 1], 5).T  # five columns in [0, 1], of rank 2

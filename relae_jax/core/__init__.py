@@ -1,0 +1,1 @@
+"""One run, as pure functions: the objective, its parts, and the step."""
