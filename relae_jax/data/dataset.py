@@ -39,6 +39,8 @@ class Dataset:
     """The data's own test split, with the same columns."""
     notes: tuple[str, ...] = ()
     """What the reader assumed, a line each."""
+    unlabelled: np.ndarray | None = None
+    """(n,) bool, where only some rows have a label. In the others `y` holds a placeholder."""
 
     def __len__(self) -> int:
         return self.x.shape[0]
@@ -46,6 +48,17 @@ class Dataset:
     @property
     def is_images(self) -> bool:
         return self.x.ndim > 2
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """(n,) bool: the rows that have a label."""
+        return np.full(len(self), self.y is not None) if self.unlabelled is None else ~self.unlabelled
+
+    @property
+    def summary(self) -> str:
+        """The size, as in "150 rows × 4 inputs"."""
+        size = " × ".join(f"{size:,}" for size in self.x.shape[1:])
+        return f"{len(self):,} images of {size}" if self.is_images else f"{len(self):,} rows × {size} inputs"
 
     def __repr__(self) -> str:
         test = "" if self.test is None else f", {len(self.test)} test rows"

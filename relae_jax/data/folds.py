@@ -30,6 +30,11 @@ class Rows:
     def y(self) -> np.ndarray | None:
         return None if self.dataset.y is None else self.dataset.y[self.indices]
 
+    @property
+    def labelled(self) -> np.ndarray:
+        """(m,) bool: the rows that have a label. In the others `y` holds a placeholder."""
+        return self.dataset.labelled[self.indices]
+
     def features(self, positions: slice | np.ndarray = slice(None)) -> np.ndarray:
         """(m, features) float32 for the rows at these positions of `indices`."""
         x, rows = self.dataset.x, self.indices[positions]
