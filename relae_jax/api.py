@@ -10,23 +10,27 @@ import jax
 import numpy as np
 
 from relae_jax import metrics as metric_names
+from relae_jax.core.stack import Stack
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError, unknown
-from relae_jax.networks.stack import Stack
 from relae_jax.results.choosing import find_run
 from relae_jax.results.results import Results
 from relae_jax.results.trained import TrainedModel
-from relae_jax.storage import manifest as manifests
+from relae_jax.storage.manifest import Manifest
 from relae_jax.storage.store import Store, StudyFolder
 from relae_jax.storage.table import RESULTS, write_csv
+from relae_jax.study import record
 from relae_jax.study.checks import DATA_OPTIONS
 from relae_jax.study.plan import Plan, make_plan
 from relae_jax.study.study import Study
-from relae_jax.training import devices, memory, summary
-from relae_jax.training.loop import Session, train_group
+from relae_jax.training import devices, summary
+from relae_jax.training.constants import Fitter
+from relae_jax.training.epoch import DIVERGED
+from relae_jax.training.loop import Job, train_group
+from relae_jax.training.preview import Preview, check_fits, preview
 from relae_jax.training.progress import Callback, Progress
 from relae_jax.training.signals import stop_requests
-from relae_jax.training.step import DIVERGED
+from relae_jax.training.signature import signatures
 
 _NOTHING_TO_CHOOSE: dict[str, Any] = {
     "folds": None,
@@ -50,41 +54,53 @@ def train(
     """Train every run of `study`.
 
     Args:
-        out: The study folder. Training there again resumes, and more epochs extend. None keeps it in memory.
+        out: The study folder. Training there again resumes, more epochs extend, and more runs grow it.
+            None keeps the study in memory.
         progress: Whether to print what was read, and a progress bar.
         callbacks: Each is called with an `EpochReport` after every epoch of every run.
         chunk: The most runs on the devices at once. By default, as many as fit.
         checkpoint_seconds: Time between checkpoints. By default they take 2% of the time.
+
+    >>> results = train(Study(model="rae", epochs=2, sweep={"alpha": [0, 0.5]}), progress=False)
+    >>> results.table[["alpha", "status"]].to_numpy().tolist()
+    [[0.0, 'done'], [0.5, 'done']]
     """
-    devices.use_compilation_cache()
+    store, fitter = Store() if out is None else StudyFolder(out), Fitter()
+    plan, previews = _checked_plan(study, store, fitter, chunk)
+    manifest = _manifest(plan, previews, fitter)
     with ExitStack() as stack:
-        store = Store() if out is None else StudyFolder(out)
-        plan = _checked_plan(study, store, chunk)
-        manifest = manifests.describe(plan)
-        if isinstance(store, StudyFolder) and devices.is_writer():
-            stack.enter_context(store.writing())
-            if stored := store.read_manifest():  # read again, now that no one else can write
-                manifests.check_continues(stored, manifest, store)
-            store.write_manifest(manifest)
+        devices.agree(0)  # every process has read the folder as it was
         if devices.is_writer():
-            manifests.store_folds(plan, store)
+            stack.enter_context(store.writing())
+            if store.read_manifest() != plan.stored.manifest:
+                raise InputError(f"another process has just changed {out}; run this command again")
+            store.write_manifest(manifest)
+            record.store_folds(plan, store)
         devices.agree(0)
         visible = progress and devices.is_writer()
         if visible:
             print(*summary.overview(plan), sep="\n", flush=True)
         bar = stack.enter_context(closing(Progress(plan, callbacks if devices.is_writer() else (), visible)))
         stop = stack.enter_context(stop_requests(store.keeps_checkpoints))
-        session = Session(store, bar, stop, _validation_cost, chunk, checkpoint_seconds)
-        for number, group in enumerate(plan.groups):
-            train_group(number, group, session)
-        devices.agree(0)
+        job = Job(plan, store, fitter, bar, stop, _validation_cost, chunk, checkpoint_seconds)
+        for number, need in enumerate(previews):
+            train_group(number, need, job)
+            devices.agree(0)
     return Results(manifest, store, dict(enumerate(source.dataset for source in plan.sources)))
 
 
+@jax.enable_x64(False)
 def dry_run(study: Study, out: str | Path | None = None, *, chunk: int | None = None) -> str:
-    """Describe the study's runs, groups and memory. Nothing is trained or written."""
-    plan = _checked_plan(study, Store() if out is None else StudyFolder(out), chunk)
-    return "\n".join([*summary.overview(plan), *summary.details(plan, chunk)])
+    """Describe the study's runs, groups and memory. Nothing is trained or written.
+
+    >>> print(dry_run(Study(model="rae", sweep={"alpha": "0:1:11"})).splitlines()[-3])
+    group 0: rae on digits, 11 runs
+    """
+    fitter = Fitter()
+    plan, previews = _checked_plan(study, Store() if out is None else StudyFolder(out), fitter, chunk)
+    if plan.stored.manifest:
+        signatures(plan, fitter)
+    return "\n".join([*summary.overview(plan), *summary.details(plan, previews, chunk)])
 
 
 @jax.enable_x64(False)
@@ -103,7 +119,6 @@ def evaluate(
     """
     from relae_jax.evaluation.study import evaluate_results
 
-    devices.use_compilation_cache()
     if not isinstance(results, Results):
         results = load_study(results)
     if not results.table["epochs_trained"].any():
@@ -122,8 +137,12 @@ def load(path: str | Path, data: Any = None) -> Any:
     """A study folder as `Results`, or a saved model file as a `TrainedModel`.
 
     `data` is needed only to evaluate a study whose data was given in memory, or has moved.
+
+    >>> _ = train(Study(data="digits", model="bae", epochs=1), "study", progress=False)
+    >>> load("study").model(0).save("model.safetensors")
+    >>> load("model.safetensors")
+    TrainedModel(bae, (8, 8) -> 32)
     """
-    devices.use_compilation_cache()
     return (
         TrainedModel.load(Path(path).expanduser())
         if Path(path).expanduser().is_file()
@@ -148,6 +167,10 @@ def refit(
 
     The data's own test split stays out. A run that converged, or kept its best epoch, is trained for that
     many epochs, on the same learning-rate schedule.
+
+    >>> results = train(Study(model="rae", epochs=2, sweep={"alpha": [0, 0.5]}), progress=False)
+    >>> refit(results, alpha=0.5, progress=False).settings["all_rows"]
+    True
     """
     run = find_run(results.table, ({"fold": 0} if run is None else {"run": run}) | settings)
     chosen, outcome = results.settings(run), results.table.loc[run]
@@ -172,27 +195,39 @@ def only_model(results: Results) -> TrainedModel:
     return results.model(0)
 
 
-def _checked_plan(study: Study, store: Store, chunk: int | None) -> Plan:
-    """The plan, once nothing stands in the way of training it in `store`."""
+def _checked_plan(
+    study: Study, store: Store, fitter: Fitter, chunk: int | None
+) -> tuple[Plan, list[Preview]]:
+    """The plan and what each group needs, once nothing stands in the way of training it in `store`."""
+    if not isinstance(study, Study):
+        raise InputError(f"train takes a Study, not {type(study).__name__}")
     if chunk is not None and chunk < 1:
         raise InputError(f"chunk must be at least 1, not {chunk}")
-    stored = None
-    if isinstance(store, StudyFolder):
-        store.check_ours()
-        stored = store.read_manifest()
-    plan = make_plan(study, manifests.column(stored, "decay_epochs") if stored else ())
+    store.check_ours()
+    plan, previews = make_plan(study, store), []
     for group in plan.groups:
-        memory.check_fits(group)
         suited = metric_names.metrics_for(group.source.dataset.task)
         for metric in filter(None, (group.duration.halve_by, group.duration.keep_best)):
             if metric not in metric_names.ALL:
                 raise unknown("metric", metric, metric_names.ALL)
             if metric not in suited:
                 raise InputError(f"{group.source.name} has no labels from which to compute {metric}")
-    if stored and isinstance(store, StudyFolder):
-        manifests.check_continues(stored, manifests.describe(plan), store)
-        manifests.check_same_folds(plan, store)
-    return plan
+        previews.append(preview(group, fitter))
+        check_fits(group, previews[-1])
+    return plan, previews
+
+
+def _manifest(plan: Plan, previews: list[Preview], fitter: Fitter) -> Manifest:
+    """Only a folder can be resumed, so only a folder needs to know what the parts computed."""
+    signed = signatures(plan, fitter) if plan.stored.store.folder else [None] * len(previews)
+    extras = [
+        {
+            "uses_labels": need.reads_labels or bool(group.start and group.start.uses_labels),
+            "signature": signature,
+        }
+        for group, need, signature in zip(plan.groups, previews, signed, strict=True)
+    ]
+    return record.describe(plan, extras)
 
 
 def _validation_cost(stack: Stack, fold: Fold, metric: str) -> np.ndarray:

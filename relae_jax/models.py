@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from relae_jax import terms
-from relae_jax.core.corruptions import CORRUPTIONS
-from relae_jax.core.objective import Model
+from relae_jax.core.model import Model
+from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError, unknown
-from relae_jax.study.checks import FIELDS, TERM_SETTINGS
+from relae_jax.settings import BUILT_IN, OWN_SETTINGS, STATISTICS, declare
 
 
 def relational(model: Model) -> Model:
@@ -17,7 +18,7 @@ def relational(model: Model) -> Model:
 
 def denoising(model: Model) -> Model:
     """The encoder sees corrupted rows; every term still compares with the clean ones."""
-    return replace(model, corruptions=CORRUPTIONS)
+    return replace(model, corruptions="all")
 
 
 def variational(model: Model) -> Model:
@@ -65,7 +66,11 @@ MODELS = {
 
 
 def get_model(name: str) -> Model:
-    """A named model, followed by any parts: `ae-wd+relational`."""
+    """A named model, followed by any parts: `ae-wd+relational`.
+
+    >>> get_model("ae-wd+relational").curves
+    ('reconstruction', 'wasserstein', 'gram')
+    """
     base, *parts = name.split("+")
     if base not in MODELS:
         raise unknown("model", base, MODELS)
@@ -77,12 +82,35 @@ def get_model(name: str) -> Model:
     return model
 
 
-def register_model(name: str, model: Model, **defaults: float) -> None:
-    """Make `model` available by `name`. Keywords declare its terms' new settings, which can be swept."""
-    if taken := defaults.keys() & FIELDS.keys():
-        raise InputError(f"{taken.pop()} is a built-in setting; set it in the Study")
-    if missing := set(model.settings) - FIELDS.keys() - TERM_SETTINGS.keys() - defaults.keys():
-        setting = missing.pop()
-        raise InputError(f"give {setting} a default, as in register_model({name!r}, model, {setting}=1.0)")
-    TERM_SETTINGS.update(defaults)
+def register_model(name: str, model: Model, **defaults: Any) -> None:
+    """Make `model` available by `name`. Keywords declare its terms' new settings, which can be swept.
+
+    A float is swept in one program. A word, or a whole number that is not a weight, is static: the terms
+    get the Python value, and each value compiles apart.
+
+    >>> import jax.numpy as jnp, relae_jax
+    >>> l1 = relae_jax.Term("l1", lambda forward: jnp.abs(forward.code).mean(), weight="l1_weight")
+    >>> relae_jax.register_model("l1-rae", get_model("rae").add(l1), l1_weight=0.01)
+    >>> study = relae_jax.Study(model="l1-rae+denoising", sweep={"l1_weight": "1e-3:1:4:log"})
+    """
+    if not isinstance(model, Model) or "+" in name:
+        raise InputError(
+            "register_model takes a name with no +, and a Model such as get_model('rae').add(term)"
+        )
+    model = with_own_defaults(model, defaults)
+    declare(model.defaults)
     MODELS[name] = model
+
+
+def with_own_defaults(model: Model, defaults: dict[str, Any]) -> Model:
+    """`model` with a default for each setting of its own. One that another part has declared keeps that."""
+    own = model.settings - BUILT_IN.keys() - set(model.strengths)
+    inherited = {name: OWN_SETTINGS[name][-1] for name in own if name in OWN_SETTINGS}
+    defaults = {**inherited, **model.defaults, **defaults}
+    if taken := sorted(defaults.keys() & DataOptions.__dataclass_fields__.keys()):
+        raise InputError(f"{taken[0]} is a built-in setting; give yours another name")
+    if missing := sorted(own - defaults.keys() - set(STATISTICS)):
+        raise InputError(f"give {missing[0]} a default, as in register_model(name, model, {missing[0]}=1.0)")
+    if hidden := sorted(own.intersection(STATISTICS)):
+        raise InputError(f"{hidden[0]} is a statistic of the training rows; give the setting another name")
+    return replace(model, defaults=defaults)

@@ -1,11 +1,14 @@
 """Every setting of a run. One word serves as flag, sweep axis and results column.
 
 A setting that changes a shape or the program is in `Spec`. A number that does not is in `Hyper`,
-and is swept under `vmap` with no recompile. `defaults.py` holds the defaults that follow the data.
+and is swept under `vmap` with no recompile. `study/defaults.py` holds the defaults that follow the data.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from relae_jax.errors import InputError
 
 Activation = Literal["relu", "gelu", "silu", "elu", "leaky-relu", "softplus", "tanh", "sigmoid", "linear"]
 
@@ -21,7 +24,7 @@ class Split:
     validation: float = 0.0
     """Share of the training rows set aside for choosing between runs; gives the val_* columns."""
     all_rows: bool = False
-    """Hold out no fifth: for the final model, once its settings are chosen."""
+    """Train on every row but the data's own test split: for the final model, once its settings are chosen."""
     scaling: Literal["auto", "weighted", "minmax", "standard", "none"] = "auto"
     """How inputs are scaled; fitted on the training rows. Tables: weighted, which is auto, then centred,
     with less weight on a wide table's columns that vary with no other."""
@@ -49,34 +52,41 @@ class Spec:
     """Follows each hidden layer."""
     code_activation: Activation | None = None
     """Follows the code layer. Unset: sigmoid or tanh if that is the activation, else linear."""
-    output: Literal["auto", "sigmoid", "linear"] = "auto"
-    """auto: sigmoid for pixels and for cross-entropy, else linear."""
+    output: Literal["auto", "sigmoid", "linear", "counts"] = "auto"
+    """auto: sigmoid for pixels and for cross-entropy, counts for the likelihoods of counts, else linear."""
     tied: bool = False
     """The decoder uses the encoder's weights, transposed."""
     init: Literal["xavier", "fan-in", "he"] = "xavier"
     """fan-in is paper 1's U(-1/sqrt(inputs), 1/sqrt(inputs))."""
-    loss: Literal["squared", "cross-entropy"] = "squared"
-    """The reconstruction error."""
+    start_from: str | None = None
+    """A model file. Every run begins with its network, weights and preprocessing."""
+    loss: str = "squared"
+    """The reconstruction error: squared, cross-entropy, poisson, negative-binomial, or a name given to
+    register_likelihood."""
     relation: Literal["dot", "centred", "cosine"] = "dot"
     """The similarity that the Gram term keeps. Tables: centred."""
+    gram_gradient: Literal["reviving", "literal"] = "reviving"
+    """reviving also pulls on a similarity that has fallen under the cut; literal is the exact gradient."""
     units: Literal["unit-free", "literal"] = "unit-free"
     """unit-free divides each error by that of its best constant predictor; literal keeps the sums."""
     neighbours: int = 5
     """Neighbours of each row, for knn-rae and gae."""
     kernel: Literal["heavy-tailed", "cosine"] = "heavy-tailed"
     """How knn-rae compares codes: by distance, or by angle. Tables: cosine."""
-    optimizer: Literal["adam", "sgd", "momentum"] = "adam"
-    """momentum is SGD with momentum."""
+    optimizer: str = "adam"
+    """adam, adamw, muon, sgd, momentum (SGD with momentum), or a name given to register_optimizer."""
     schedule: Literal["cosine", "linear", "exponential", "constant"] = "cosine"
     """How the learning rate falls, to a hundredth of itself over decay-epochs."""
     batch_size: int = 128
     """Rows a step; all of them where there are fewer. Tables: 64, or 256 from 50,000 rows."""
     pretrain_epochs: int = 0
     """Epochs of greedy pretraining for each dense layer, before the whole network trains."""
-    precision: Literal["float32", "bfloat16", "highest"] = "float32"
-    """The operands of matrix products. On a GPU float32 is TF32, and highest is full float32."""
-    implementation: Literal["auto", "plain", "fused"] = "auto"
-    """The last layer's form. fused is the Hopper GPU kernel."""
+    precision: Literal["auto", "float32", "bfloat16", "highest"] = "auto"
+    """The operands of matrix products in training. auto is bfloat16 where the hardware has it and the
+    network is large enough to gain. On a GPU float32 is TF32, and highest is full float32."""
+    implementation: Literal["auto", "autodiff", "plain", "fused"] = "auto"
+    """How the stock reconstruction and Gram terms get their gradient: by autodiff of their definition, by
+    the hand-derived plain form, or by the fused kernel for Hopper GPUs."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +117,13 @@ class Hyper:
     threshold: float | None = None
     """An absolute threshold, in place of the quantile."""
     learning_rate: float | None = None
-    """Unset: 0.002 for adam (tables: 0.005), 0.2 for sgd, 0.02 for momentum."""
+    """Unset: 0.002 for adam and adamw (tables: 0.005), 0.005 for muon, 0.2 for sgd, 0.02 for momentum."""
     momentum: float = 0.9
     """For the momentum optimizer."""
+    clip_norm: float = 0.0
+    """The gradient is shortened to this length where it is longer. 0: never."""
+    dropout: float = 0.0
+    """Share of a dense network's hidden units that each step drops."""
     decay_epochs: float | None = None
     """Length of the schedule. Unset: the epochs that the study was started with."""
     warmup_epochs: float = 0.0
@@ -119,7 +133,8 @@ class Hyper:
     patience: int = 3
     """Epochs in a row for which the change must stay within the tolerance."""
     weight_decay: float = 1e-5
-    """Weight of the squared norm of the weights (sae, rsae). Tables: 0.001."""
+    """Weight of the squared norm of the weights (sae, rsae; tables: 0.001), and the decay of adamw and
+    muon (0.01 for other models)."""
     sparsity_weight: float = 0.1
     """Weight of the activation sparsity term."""
     sparsity_target: float = 0.05
@@ -162,3 +177,30 @@ class Hyper:
     """Denoising models, images: chance of a left-right flip."""
     colour: float = 0.0
     """Denoising models, images: strength of brightness, contrast, saturation and tint changes."""
+
+
+BUILT_IN = {field.name: field for part in (Split, Spec, Duration, Hyper) for field in fields(part)}
+STATISTICS = ("mean", "std", "variance", "entropy", "constant_error")
+"""Of the training rows. Terms read them beside the settings."""
+RESERVED = ("run", "data", "fold", "status", "epochs_trained", "kept_epoch", "uses_labels", "our_reading")
+"""The results table's own columns."""
+STUDY_KEYWORDS = ("sweep", "runs", "samples", "baselines", "metrics")
+
+OWN_SETTINGS: dict[str, list[Any]] = {}
+"""The settings of users' parts, each with every default that it was declared with. Those of a run come
+from its own parts."""
+
+
+def declare(defaults: Mapping[str, Any], may_be_built_in: bool = False) -> None:
+    """Make these names known as settings."""
+    for name, default in defaults.items():
+        if name in BUILT_IN and not may_be_built_in:
+            raise InputError(f"{name} is a built-in setting; set it in the Study")
+        if name in STATISTICS:
+            raise InputError(f"{name} is a statistic of the training rows; give the setting another name")
+        if name in (*RESERVED, *STUDY_KEYWORDS) or not name.isidentifier():
+            raise InputError(f"a setting cannot be called {name!r}; give it another name")
+        if not isinstance(default, str) and not hasattr(default, "__float__"):
+            raise InputError(f"the default of {name} must be a number or a word, not {default!r}")
+    for name in defaults.keys() - BUILT_IN.keys():
+        OWN_SETTINGS.setdefault(name, []).append(defaults[name])

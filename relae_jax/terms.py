@@ -10,28 +10,32 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 
 from relae_jax import losses
-from relae_jax.core.objective import ForwardPass, Term, gram_error, reconstruction_error
+from relae_jax.core.forward import ForwardPass
+from relae_jax.core.model import Term
+from relae_jax.core.objective import gram_error, reconstruction_error
+from relae_jax.errors import InputError
 
-LIKELIHOOD_VARIANCE = 0.1
-"""Variance of a variational model's Gaussian likelihood, in units of the inputs' mean variance."""
 
-
-def fit_threshold(sample: np.ndarray, settings: Mapping[str, Any]) -> dict[str, float]:
+def fit_threshold(sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The Gram term's cut, and the variance of the cut similarities between different rows."""
-    blocks = np.asarray(_block_similarities(sample, settings["relation"]))
-    pairs = np.triu(np.ones(blocks.shape[1:], bool), min(1, len(sample) - 1))
-    similarities = blocks[:, pairs].astype(np.float64).ravel()
+    xp = sample.__array_namespace__()  # NumPy, or JAX under a caller's jit
+    blocks = xp.asarray(_block_similarities(sample, settings["relation"]), float)
+    first, second = np.triu_indices(blocks.shape[1], min(1, len(sample) - 1))
+    similarities = blocks[:, first, second].ravel()
     cut = settings["threshold"]
     if cut is None:
-        rank = round(settings["quantile"] * (len(similarities) - 1))
-        cut = np.partition(similarities, rank)[rank]
-    # A high cut leaves next to no variance, and dividing by that would swamp the other terms.
-    variance = max(np.where(similarities >= cut, similarities, 0).var(), 0.01 * similarities.var())
-    # So would the diagonal where rows are nearly orthogonal, as in a wide sparse table: it is about
-    # one entry in 128 of a batch's matrix.
-    diagonal = np.diagonal(blocks, axis1=1, axis2=2).astype(np.float64)
-    variance = max(variance, np.mean((diagonal - similarities.mean()) ** 2) / 128)
-    return {"cut": cut, "gram_variance": variance if variance > 1e-30 else 1.0}
+        rank = settings["quantile"] * (len(similarities) - 1)
+        cut = xp.take(xp.sort(similarities), xp.asarray(xp.round(rank), int))
+    floors = [
+        xp.where(similarities >= cut, similarities, 0).var(),
+        # A high cut leaves next to no variance, and dividing by that would swamp the other terms.
+        0.01 * similarities.var(),
+        # So would the diagonal where rows are nearly orthogonal, as in a wide sparse table: it is about
+        # one entry in 128 of a batch's matrix.
+        xp.mean((xp.diagonal(blocks, axis1=1, axis2=2) - similarities.mean()) ** 2) / 128,
+    ]
+    variance = xp.stack(floors).max()
+    return {"cut": cut, "gram_variance": xp.where(variance > 1e-30, variance, 1.0)}
 
 
 @jax.jit(static_argnums=1)
@@ -66,23 +70,23 @@ def sparsity(forward: ForwardPass) -> Array:
 def kl(forward: ForwardPass) -> Array:
     """The KL part of the ELBO, divided by the same constant as its likelihood part."""
     mean, log_variance = forward.posterior
-    assert log_variance is not None, "the KL term needs a variational model"
+    if log_variance is None:
+        raise InputError("the KL term needs a variational model; add it with the part +variational")
     nats = losses.gaussian_kl(mean, log_variance)
-    if forward.spec.loss == "cross-entropy":
-        return forward.per_row(nats, "entropy")
-    return forward.per_row(2 * LIKELIHOOD_VARIANCE * forward.values["variance"] * nats)
+    return forward.per_row(forward.likelihood.nats(forward.values) * nats, forward.likelihood.unit)
 
 
 def contraction(forward: ForwardPass) -> Array:
-    network, params = forward.network, forward.params
+    network, bound = forward.network, forward.network.bind(forward.params)
     if not network.is_dense:
-        return forward.per_row(losses.contraction(lambda x: network.encode(params, x), forward.inputs))
-    module = network.bind(params)
+        return forward.per_row(
+            losses.contraction(lambda x: network.encode(forward.params, x), forward.inputs)
+        )
     norm = losses.contraction(
-        lambda first: network.activate_code(network.bind(params).after_first_layer(first)),
-        module.up(0, forward.inputs),
-        module.up_kernels[0],
-        elementwise=module.depth == 1,
+        lambda first: network.activate_code(bound.module.after_first_layer(first)),
+        bound.module.up(0, bound.first_input(forward.inputs)),
+        bound.module.up_kernels[0],
+        elementwise=bound.module.depth == 1,
     )
     return forward.per_row(norm)
 
@@ -91,10 +95,11 @@ def wasserstein(forward: ForwardPass) -> Array:
     return forward.per_row(losses.gaussian_wasserstein(forward.x, forward.x_hat))
 
 
-def fit_whitener(sample: np.ndarray, settings: Mapping[str, Any]) -> dict[str, Any]:
+def fit_whitener(sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     centred = sample - sample.mean(axis=0)
-    whitener = np.asarray(losses.shrunk_whitener(centred.T @ centred / len(sample), settings["shrinkage"]))
-    return {"whitener": whitener, "whitened_variance": np.mean((centred @ whitener) ** 2) or 1.0}
+    whitener = losses.shrunk_whitener(centred.T @ centred / len(sample), settings["shrinkage"])
+    variance = jnp.mean(jnp.matmul(centred, whitener, precision="highest") ** 2)
+    return {"whitener": whitener, "whitened_variance": jnp.where(variance > 0, variance, 1.0)}
 
 
 def mahalanobis(forward: ForwardPass) -> Array:
@@ -112,13 +117,19 @@ def neighbour_contrast(forward: ForwardPass) -> Array:
     both = forward.posterior[0]
     contrasted = jnp.arange(both.shape[1])[None] < forward.values["contrast_share"] * both.shape[1]
     codes, partners = jnp.split(jnp.where(contrasted, both, 0), 2)
-    if forward.spec.kernel == "cosine":
+    if forward.values["kernel"] == "cosine":
         return losses.cosine_contrast(codes, partners, forward.values["temperature"])
     return losses.neighbour_contrast(codes, partners)
 
 
 RECONSTRUCTION = Term("reconstruction", reconstruction_error)
-GRAM = Term("gram", gram_error, "alpha", settings=("relation", "quantile", "threshold"), fit=fit_threshold)
+GRAM = Term(
+    "gram",
+    gram_error,
+    "alpha",
+    settings=("relation", "quantile", "threshold", "gram_gradient"),
+    fit=fit_threshold,
+)
 NEIGHBOURHOOD = Term("neighbourhood", neighbourhood_error, settings=("neighbours",))
 WEIGHT_DECAY = Term("weight_decay", kernel_norm, "weight_decay")
 SPARSITY = Term("sparsity", sparsity, "sparsity_weight", settings=("sparsity_target",))

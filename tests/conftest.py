@@ -12,16 +12,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    """Keep converted data and compiled programs out of the user's cache, in subprocesses too."""
-    with pytest.MonkeyPatch.context() as patch:
-        folder = tmp_path_factory.mktemp("cache")
-        patch.setenv("RELAE_CACHE_DIR", str(folder))
-        jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
-        yield
-
-
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of real data sets; tests that need it skip where RELAE_DATA_DIR is unset."""

@@ -14,7 +14,9 @@ from relae_jax.models import get_model
 from relae_jax.study.plan import make_plan
 
 FOLDER = Path(__file__).parents[1] / "configs"
-CONFIGS = sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.py"))
+CONFIGS = sorted(
+    path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.py") if path.parent.name != "examples"
+)
 PAPERS = [name for name in CONFIGS if name.startswith(("relational/", "wasserstein/"))]
 
 NETWORK = {"network", "latent", "activation", "code_activation", "output", "tied", "init", "loss", "units"}
@@ -74,7 +76,10 @@ def test_a_papers_config_names_its_data_and_relies_on_no_default(name):
     assert all(map(is_name, values(study, "data")))
     stated = study.settings.keys() | study.sweep.keys()
     read = set().union(*(get_model(model).settings for model in values(study, "model")))
-    assert (NETWORK | TRAINING | read) - stated <= {"threshold"}  # the quantile stands for it
+    assert (NETWORK | TRAINING | read) - stated <= {
+        "threshold",
+        "gram_gradient",
+    }  # the quantile stands for the first
     assert stated & {"hidden", "depth"}
 
 

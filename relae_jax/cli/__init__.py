@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from relae_jax.cli.compilation_cache import use_compilation_cache
 from relae_jax.errors import InputError, unknown
 
 COMMANDS = {
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise unknown("command", command, COMMANDS)
+        use_compilation_cache(rest)
         import_module(f"{__name__}.{command}").run(rest)
     except (InputError, OSError) as error:
         print("error:", *str(error).split(), file=sys.stderr)

@@ -18,7 +18,7 @@ Flags = TypeVar("Flags")
 
 def parse(kind: type[Flags], command: str, arguments: Sequence[str]) -> tuple[Flags, dict[str, Any]]:
     """The flags, and the values of just those that were typed. Nested dataclasses give flat flags."""
-    names = {field.name: field for field in _leaves(kind)}
+    names = flag_names(kind)
     typed = set()
     for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("--")):
         name = flag[2:].replace("-", "_")
@@ -37,6 +37,10 @@ def parse(kind: type[Flags], command: str, arguments: Sequence[str]) -> tuple[Fl
         text = re.sub(r"\x1b\[[\d;]*m|╭.*|[│─╰╯]", " ", message.getvalue())  # tyro draws a coloured box
         raise InputError(re.split("Argument helptext|For full helptext", text)[0].strip()) from None
     return flags, {name: value for name, value in _values(flags) if name in typed}
+
+
+def flag_names(kind: Any) -> list[str]:
+    return [field.name for field in _leaves(kind)]
 
 
 def _leaves(kind: Any) -> Iterator[Any]:

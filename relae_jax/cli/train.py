@@ -9,7 +9,7 @@ from typing import Any
 
 import tyro
 
-from relae_jax.cli.parsing import parse, run_config
+from relae_jax.cli.parsing import flag_names, parse, run_config
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError
 from relae_jax.settings import Duration, Hyper, Spec, Split
@@ -42,8 +42,11 @@ class Train:
     """A file, a folder or a name: digits, mnist, fashion_mnist, cifar10, iris, tfds:NAME, openml:NAME."""
     sweep: tuple[str, ...] = ()
     """Axes: name=a,b,c or name=start:stop:count, with :log for a log scale. Widths: hidden=512x256,none."""
+    samples: int | None = None
+    """Draw this many quasi-random points from the axes that have no count: name=low:high, or with :log."""
     out: Path | None = None
-    """The study folder. The same command resumes there, and more --epochs extend. Unset: runs/NAME."""
+    """The study folder. The same command resumes there, more --epochs extend, and more runs grow it.
+    Unset: runs/NAME."""
     dry_run: bool = False
     """Print the runs, groups and memory, and stop."""
     tensorboard: bool = False
@@ -61,11 +64,13 @@ class Train:
 
 
 def run(arguments: Sequence[str]) -> None:
+    arguments, own = _without_own_flags(arguments)
     flags, typed = parse(Train, "train", arguments)
     if sum(argument.partition("=")[0] == "--sweep" for argument in arguments) > 1:
         raise InputError("give --sweep once, with every axis after it: --sweep alpha=0,0.5 seed=0,1")
     _join_cluster(flags.cluster)
-    study = _study(flags, {name: value for name, value in typed.items() if name in FIELDS or name == "data"})
+    given = {name: value for name, value in typed.items() if name in (*FIELDS, "data", "samples")}
+    study = _study(flags, given | own)
     out = flags.out or Path("runs", (flags.config or Path(flags.data).absolute()).name.partition(".")[0])
 
     from relae_jax import api
@@ -88,13 +93,34 @@ def run(arguments: Sequence[str]) -> None:
         print(f"{statuses}; saved in {out}. Score it with: relae evaluate {out}")
 
 
+def _without_own_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """After a config, `--name value` may set one of the settings that the config declares."""
+    if not any(argument.endswith(".py") for argument in arguments):
+        return list(arguments), {}
+    known, kept, own = flag_names(Train), [], {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag, equals, value = argument.partition("=")
+        name = flag[2:].replace("-", "_")
+        if flag.startswith("--") and not {name, name.removeprefix("no_")} & {*known, "help"}:
+            own[name] = value if equals else next(remaining, "")
+        else:
+            kept.append(argument)
+    return kept, own
+
+
 def _study(flags: Train, settings: dict[str, Any]) -> Study:
     if flags.config:
-        study = run_config(flags.config).get("study")
-        if not isinstance(study, Study):
+        config = run_config(flags.config)
+        if not isinstance(study := config.get("study"), Study):
             raise InputError(f"{flags.config} must define `study = relae_jax.Study(...)`")
+        settings |= {
+            name: config[name] for name in ("baselines", "metrics") if type(config.get(name)) in (list, tuple)
+        }
     else:
-        study = Study() if "data" in settings or flags.sweep else Study(sweep=QUICK_SWEEP)
+        study = (
+            Study() if settings.keys() & {"data", "start_from"} or flags.sweep else Study(sweep=QUICK_SWEEP)
+        )
     axes: dict[str, str] = {}
     for axis in flags.sweep:
         name, equals, values = axis.partition("=")

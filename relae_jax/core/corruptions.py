@@ -1,44 +1,96 @@
-"""What a denoising model does to its inputs. A strength of 0 leaves them as they are."""
+"""The table of what a denoising model can do to its inputs. A strength of 0 leaves them as they are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-GEOMETRIC = ("warp", "shift", "crop", "flip")
-FOR_IMAGES = (*GEOMETRIC, "colour")
-CORRUPTIONS = (*FOR_IMAGES, "swap", "mask", "noise")
+from relae_jax.core.calling import call, is_off, stream_of
+from relae_jax.errors import InputError
+from relae_jax.settings import declare
+
 POOL_MARGIN = 8192
 """The number of places at which a row's window of random draws can start."""
 
 
+@dataclass(frozen=True)
+class Corruption:
+    apply: Callable[..., Array]
+    """`apply(key, x, *strengths)`. Further parameters may name statistics, such as `std`."""
+    strengths: tuple[str, ...]
+    """The settings that control it."""
+    stream: int
+    """Tells its random draws from the others'. They are applied in the order of these numbers."""
+    images: bool = False
+    """It takes (n, height, width, channels), where the others take (n, features)."""
+
+
+def active_corruptions(strengths: Collection[str], values: Mapping[str, Any]) -> tuple[Corruption, ...]:
+    """Those that one of the named `strengths` may switch on, in the order in which they apply."""
+    on = {name for name in strengths if not is_off(values[name])}
+    return tuple(sorted((c for c in CORRUPTIONS.values() if on & set(c.strengths)), key=lambda c: c.stream))
+
+
 def corrupt(
-    key: Array, x: Array, shape: tuple[int, ...], strengths: Mapping[str, Array], std: Array
+    key: Array, x: Array, shape: tuple[int, ...], strengths: Collection[str], values: Mapping[str, Any]
 ) -> Array:
-    """Apply the named corruptions to flat rows `x` (n, features) whose standard deviation is `std`.
+    """Corrupt flat rows `x` (n, features), each of this `shape`, by the named settings of `values`.
 
     Random draws do not depend on the strengths, so under `vmap` one draw serves every run.
     """
-    keys = dict(zip(CORRUPTIONS, jax.random.split(key, len(CORRUPTIONS)), strict=True))
-    images = x.reshape(len(x), *shape)
-    if strengths.keys() & GEOMETRIC:
-        images = move(keys["warp"], images, *(strengths.get(name, 0.0) for name in GEOMETRIC))
-    if "colour" in strengths:
-        images = recolour(keys["colour"], images, strengths["colour"])
-    x = images.reshape(x.shape)
-    if "swap" in strengths:
-        choose, donate = jax.random.split(keys["swap"])
-        others = 1 + _below(len(x) - 1, cell_draws(jax.random.uniform, donate, x.shape))
-        rows = jnp.arange(len(x))[:, None] + others
-        rows = jnp.where(rows < len(x), rows, rows - len(x))
-        donors = jnp.take_along_axis(x, rows, axis=0, mode="promise_in_bounds")
-        x = jnp.where(cell_draws(jax.random.uniform, choose, x.shape) < strengths["swap"], donors, x)
-    if "mask" in strengths:
-        x = jnp.where(cell_draws(jax.random.uniform, keys["mask"], x.shape) < strengths["mask"], 0, x)
-    if "noise" in strengths:
-        x += strengths["noise"] * std * cell_draws(jax.random.normal, keys["noise"], x.shape)
+    for corruption in active_corruptions(strengths, values):
+        own = [values[name] if name in strengths else 0.0 for name in corruption.strengths]
+        rows = x.reshape(len(x), *shape) if corruption.images else x
+        own_key = jax.random.fold_in(key, corruption.stream)
+        x = call(corruption.apply, own_key, rows, *own, offered=values).reshape(x.shape)
     return x
+
+
+def register_corruption(
+    name: str, apply: Callable[[Array, Array, Array], Array], images: bool = False
+) -> None:
+    """Make `name` a setting of denoising models, 0 by default: the strength in `apply(key, x, strength)`.
+
+    `x` is (n, features), or (n, height, width, channels) with `images`. At 0 the rows stay as they are.
+
+    >>> import jax, jax.numpy as jnp, relae_jax
+    >>> def salt(key, x, strength):
+    ...     return jnp.where(jax.random.uniform(key, x.shape) < strength, 1, x)
+    >>> relae_jax.register_corruption("salt", salt)
+    >>> study = relae_jax.Study(model="dae", noise=0, sweep={"salt": [0, 0.1, 0.3]})
+    """
+    declare({name: 0.0})
+
+    def guarded(key: Array, x: Array, strength: Array) -> Array:
+        corrupted = apply(key, x, strength)
+        if jnp.shape(corrupted) != x.shape:
+            raise InputError(
+                f"corruption {name!r} turned rows of shape {x.shape} into {jnp.shape(corrupted)}"
+            )
+        return jnp.where(strength == 0, x, corrupted)  # as where it is 0 in every run, and is left out
+
+    CORRUPTIONS[name] = Corruption(guarded, (name,), stream_of(name), images)
+
+
+def swap(key: Array, x: Array, share: Array) -> Array:
+    """Take this share of the cells from the same column of other rows."""
+    choose, donate = jax.random.split(key)
+    others = 1 + _below(len(x) - 1, cell_draws(jax.random.uniform, donate, x.shape))
+    rows = jnp.arange(len(x))[:, None] + others
+    rows = jnp.where(rows < len(x), rows, rows - len(x))
+    donors = jnp.take_along_axis(x, rows, axis=0, mode="promise_in_bounds")
+    return jnp.where(cell_draws(jax.random.uniform, choose, x.shape) < share, donors, x)
+
+
+def mask(key: Array, x: Array, share: Array) -> Array:
+    return jnp.where(cell_draws(jax.random.uniform, key, x.shape) < share, 0, x)
+
+
+def add_noise(key: Array, x: Array, strength: Array, std: Array) -> Array:
+    return x + strength * std * cell_draws(jax.random.normal, key, x.shape)
 
 
 def cell_draws(
@@ -96,3 +148,12 @@ def recolour(key: Array, images: Array, strength: Array) -> Array:
     images += saturation * (images - images.mean(axis=3, keepdims=True))
     images += contrast * (images - images.mean(axis=(1, 2, 3), keepdims=True))
     return images * (1 + brightness) * (1 + draws[3] / 4)
+
+
+CORRUPTIONS = {
+    "warp": Corruption(move, ("warp", "shift", "crop", "flip"), stream=0, images=True),
+    "colour": Corruption(recolour, ("colour",), stream=4, images=True),
+    "swap": Corruption(swap, ("swap",), stream=5),
+    "mask": Corruption(mask, ("mask",), stream=6),
+    "noise": Corruption(add_noise, ("noise",), stream=7),
+}

@@ -13,7 +13,7 @@ from relae_jax.data.folds import Rows
 from relae_jax.neighbours.search import bucket, pad_rows
 
 if TYPE_CHECKING:
-    from relae_jax.networks.stack import Stack
+    from relae_jax.core.stack import Stack
 
 NETWORK_ROWS = 1024
 BLOCK_VALUES = 1 << 23
@@ -111,7 +111,7 @@ def _decode(stack: "Stack", codes: jax.Array) -> jax.Array:
 
 @jax.jit
 def _squared_errors(stack: "Stack", x: jax.Array, codes: jax.Array) -> jax.Array:
-    return jnp.square(_decode(stack, codes) - x).sum(axis=2)
+    return jnp.square(stack.decode(codes, x) - x).sum(axis=2)
 
 
 def sample(count: int, most: int) -> np.ndarray:

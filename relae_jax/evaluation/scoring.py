@@ -21,7 +21,7 @@ from relae_jax.evaluation.probe import Probe
 from relae_jax.metrics import DEFAULT
 
 if TYPE_CHECKING:
-    from relae_jax.networks.stack import Stack
+    from relae_jax.core.stack import Stack
 
 NEIGHBOURS = 10
 PAIRWISE_ROWS = 2000  # for metrics that compare every pair of rows

@@ -14,7 +14,6 @@ from jax.typing import ArrayLike
 from relae_jax.errors import InputError
 from relae_jax.kernels.hopper_kernel import bf16, f32, run_block
 from relae_jax.kernels.hopper_plan import CHUNK, MAX_BATCH, MAX_WIDTH, SHARED_BYTES, Plan, make_plan
-from relae_jax.losses import hard_threshold
 
 FORMS = (("sigmoid", "squared"), ("sigmoid", "cross-entropy"), ("linear", "squared"))
 
@@ -39,6 +38,7 @@ def loss_and_gradients(
     *,
     output: str,
     loss: str,
+    revive: bool = False,
 ) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
     """Both errors of y = output(h w + b), and the gradients of their weighted sum.
 
@@ -46,6 +46,7 @@ def loss_and_gradients(
         h, w, b, x: (n, m) last hidden layer, (m, d) weights, (d,) biases and (n, d) targets.
         similarities: (n, n) x xᵀ before thresholding, or None for no Gram term.
         output, loss: "sigmoid" with "squared" or "cross-entropy", or "linear" with "squared".
+        revive: as in `losses.gram_loss`.
 
     Returns:
         `(error_sum, gram_sum), (dh, dw, db)` in float32. `error_sum` is summed over rows and features, and
@@ -63,7 +64,7 @@ def loss_and_gradients(
     plan = make_plan(n, m, gram=gram, sigmoid=output == "sigmoid", cross_entropy=loss == "cross-entropy")
     rows, features = plan.tiles * plan.tile, d + -d % CHUNK
     h, w = h.astype(bf16), w.astype(bf16)
-    scalars = -jnp.inf if threshold is None else threshold, error_weight, gram_weight, 0.0
+    scalars = -jnp.inf if threshold is None else threshold, error_weight, gram_weight, float(revive)
     inputs = {
         "h": _pad(h, rows, plan.width),
         "w": _pad(w, plan.width, features),
@@ -72,7 +73,7 @@ def loss_and_gradients(
         "scalars": jnp.stack([jnp.asarray(scalar, f32) for scalar in scalars]),
     }
     if similarities is not None:
-        inputs["target"] = _pad(hard_threshold(similarities.astype(f32), threshold), rows, rows)
+        inputs["target"] = _pad(similarities.astype(f32), rows, rows)
     out = _launch(plan, inputs)
     if plan.finishes_gradients:
         dh, dw = out["dh"][:n, :m].astype(f32), out["dw"][:m, :d].astype(f32)

@@ -28,10 +28,10 @@ class Operands(NamedTuple):
     w: Ref  # (width, features)
     b: Ref  # (features,)
     x: Ref  # (features, rows)
-    scalars: Ref  # threshold, error weight, Gram weight, 0
+    scalars: Ref  # threshold, error weight, Gram weight, and 1 to revive or else 0
     errors: Ref  # (tiles, CHUNK) partial sums
     db: Ref  # (tiles, features)
-    target: Ref = None  # (rows, rows) thresholded similarities
+    target: Ref = None  # (rows, rows) similarities
     gram_errors: Ref = None  # (rows,) partial sums
     dh: Ref = None  # (rows, width)
     dw: Ref = None  # (width, features)
@@ -95,6 +95,8 @@ class _Block:
         self.steps = self.chunks * (2 if plan.gram else 1)
         self.index = lax.axis_index("tile") if plan.tiles > 1 else 0
         self.threshold, self.error_weight, self.gram_weight = (device.scalars[i] for i in range(3))
+        # The cut for a target that revives its pair: the threshold, or one that nothing passes.
+        self.reviving_cut = jnp.where(device.scalars[3] > 0, self.threshold, jnp.inf)
 
     def first_row(self, tile: int) -> Array | int:
         return 0 if self.plan.tiles == 1 else lax.rem(self.index + tile, self.plan.tiles) * self.plan.tile
@@ -159,11 +161,12 @@ class _Block:
         grams = lax.fori_loop(0, self.chunks, add_chunk, [_zeros(plan.tile, plan.tile)] * plan.tiles)
         errors = _zeros(plan.tile)
         for tile, gram in enumerate(grams):
-            target = _load(self.device.target.at[self.rows(tile), self.rows(0)], MATRIX)
-            kept = gram >= self.threshold
+            uncut = _load(self.device.target.at[self.rows(tile), self.rows(0)], MATRIX)
+            target, kept = jnp.where(uncut >= self.threshold, uncut, 0.0), gram >= self.threshold
             residual = jnp.where(kept, gram, 0.0) - target
             errors += (residual * residual).sum(1)
-            _share(shared[f"pull{tile}"], jnp.where(kept, residual * (4 * self.gram_weight), 0.0))
+            pull = jnp.where(kept, residual, jnp.where(uncut >= self.reviving_cut, gram - target, 0.0))
+            _share(shared[f"pull{tile}"], pull * (4 * self.gram_weight))
         self.device.gram_errors[self.rows(0)] = errors
 
     def logit_gradient(self, step: Array) -> tuple[Array, Array]:

@@ -3,22 +3,24 @@
 For y = output(h W + b), G = y yᵀ and the cut τ at threshold t,
 
     loss = error_weight · Σ error(x, y) + gram_weight · Σ (τ(G) − τ(x xᵀ))²
-    ∂loss/∂y = error_weight · ∂error/∂y + 4 gram_weight · M y,    M = [G ≥ t] (G − τ(x xᵀ)).
+    ∂loss/∂y = error_weight · ∂error/∂y + 4 gram_weight · M y,    with M from `gram_pull`.
 
 M is symmetric, so one product does the work of the two that autodiff makes.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from relae_jax.errors import InputError
-from relae_jax.kernels.products import dense, einsum
+from relae_jax.host.device import policy
+from relae_jax.kernels.products import einsum
 from relae_jax.losses import cross_entropy, hard_threshold, relate
+from relae_jax.losses.relations import gram_pull
 
 Errors = tuple[Array, Array]
 """The reconstruction error summed over rows and features, and the Gram error summed over pairs."""
@@ -32,6 +34,7 @@ class Form:
     loss: str = "squared"
     relation: str | None = "dot"
     precision: str = "float32"
+    revive: bool = False
 
 
 class Target(NamedTuple):
@@ -44,42 +47,37 @@ class Target(NamedTuple):
     centre: Array | None = None
 
 
-def last_layer_loss(
-    h: Array, w: Array, b: Array, target: Target, form: Form, implementation: str = "plain"
-) -> tuple[Array, Errors]:
-    """The loss for `h` (n, m), `w` (m, d) and `b` (d,), differentiable in those three, and its two errors."""
-    if implementation != "fused":
-        return output_loss(dense(h, w, form.precision) + b, target, form)
+def output_loss(logits: Array, target: Target, form: Form) -> tuple[Array, Errors]:
+    """The loss, differentiable in the last layer's `logits` (n, d), and its two errors."""
+    return _with_gradient(lambda logits, target: _plain(logits, target, form))(logits, target)
+
+
+def fused_loss(h: Array, w: Array, b: Array, target: Target, form: Form) -> tuple[Array, Errors]:
+    """The same from the layer's input `h` (n, m), `w` (m, d) and `b` (d,), by the kernel for Hopper GPUs."""
     from relae_jax.kernels import hopper
 
     def fused(layer: tuple[Array, Array, Array], target: Target) -> tuple[Errors, Any]:
         similarities = _similarities(target.x, form) if form.relation else None
         numbers = target.threshold, target.error_weight, target.gram_weight
-        return hopper.loss_and_gradients(
-            *layer, target.x, similarities, *numbers, output=form.output, loss=form.loss
-        )
+        options = {"output": form.output, "loss": form.loss, "revive": form.revive}
+        return hopper.loss_and_gradients(*layer, target.x, similarities, *numbers, **options)  # type: ignore[arg-type]
 
     return _with_gradient(fused)((h, w, b), target)
 
 
-def output_loss(logits: Array, target: Target, form: Form) -> tuple[Array, Errors]:
-    """The same from the last layer's `logits` (n, d), for any decoder."""
-    return _with_gradient(lambda logits, target: _plain(logits, target, form))(logits, target)
-
-
-def choose_implementation(asked: str, form: Form, batch: int, width: int | None) -> Literal["plain", "fused"]:
-    """Resolve `asked` for this device; `width` is the last hidden width, None if that layer is not dense."""
-    if asked != "fused":
-        return "plain"  # the kernel is a default only for shapes that have run on a GPU, and none has
-    if getattr(jax.local_devices()[0], "compute_capability", None) != "9.0":
+def check_fused(form: Form | None, batch: int, width: int | None) -> None:
+    """Refuse what the kernel cannot do. `width` is the last hidden width; None if that layer is not dense."""
+    if not policy().is_hopper:
         raise InputError(f"the fused kernel needs a Hopper GPU, not {jax.local_devices()[0].device_kind}")
     from relae_jax.kernels import hopper
 
-    if form.precision != "bfloat16" or form.relation not in (None, "dot") or width is None:
-        raise InputError("the fused kernel needs --precision bfloat16, --relation dot and a dense network")
+    if form is None or form.precision != "bfloat16" or form.relation not in (None, "dot") or width is None:
+        raise InputError(
+            "the fused kernel needs --precision bfloat16, --relation dot, a dense network, "
+            "and the squared error or the cross-entropy"
+        )
     if not hopper.serves(batch, width, gram=form.relation is not None):
         raise InputError(f"the fused kernel does not serve batch {batch} with a last hidden width of {width}")
-    return "fused"
 
 
 def _similarities(rows: Array, form: Form) -> Array:
@@ -100,9 +98,9 @@ def _plain(logits: Array, target: Target, form: Form) -> tuple[Errors, Array]:
 
     rows, to_y = jax.vjp(lambda y: relate(y, relation, target.centre), y)
     gram = _similarities(rows, form)
-    wanted = hard_threshold(_similarities(relate(x, relation, target.centre), form), t)
-    residual = hard_threshold(gram, t) - wanted
-    pull = jnp.where(gram >= t, 4 * target.gram_weight * residual, 0)
+    wanted = _similarities(relate(x, relation, target.centre), form)
+    residual = hard_threshold(gram, t) - hard_threshold(wanted, t)
+    pull = 4 * target.gram_weight * gram_pull(gram, wanted, t, form.revive)
     (gram_gradient,) = to_y(einsum("ij,jd->id", pull, rows, form.precision))
     return (error, jnp.sum(residual**2)), gradient + gram_gradient * slope
 

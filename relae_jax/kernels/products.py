@@ -1,20 +1,36 @@
 """Matrix products with narrow operands and float32 sums, in the backward pass too."""
 
+from contextlib import AbstractContextManager
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from relae_jax.host.device import policy
+
 
 def einsum(subscripts: str, a: Array, b: Array, precision: str) -> Array:
     """A product summed in float32. Its operands are "bfloat16", "float32" (TF32 on a GPU) or "highest"."""
-    # Left to itself, a TPU would round float32 operands to bfloat16.
-    exact = precision == "highest" or (precision == "float32" and jax.default_backend() == "tpu")
     a, b = _cast(a, precision), _cast(b, precision)
     return jnp.einsum(
-        subscripts, a, b, precision="highest" if exact else None, preferred_element_type=jnp.float32
+        subscripts,
+        a,
+        b,
+        precision="highest" if _is_exact(precision) else "default",
+        preferred_element_type=jnp.float32,
     )
+
+
+def default_precision(precision: str) -> AbstractContextManager[object]:
+    """Within it, products that state no precision, as in users' networks, act like `einsum`'s."""
+    chosen = "highest" if _is_exact(precision) else "BF16_BF16_F32" if precision == "bfloat16" else None
+    return jax.default_matmul_precision(chosen)
+
+
+def _is_exact(precision: str) -> bool:
+    # Left to itself, a TPU would round float32 operands to bfloat16.
+    return precision == "highest" or (precision == "float32" and policy().platform == "tpu")
 
 
 def _cast(operand: Array, precision: str) -> Array:
@@ -43,7 +59,7 @@ def _backward(precision: str, layout: str, operands: tuple[Array, Array], dy: Ar
     if layout == "oi":
         return dx, einsum("no,ni->oi", dy, x, precision)
     # XLA would fold the transpose into the product, which then misses the CPU's fast kernels.
-    apart = jax.default_backend() == "cpu" and precision != "bfloat16"  # a barrier widens bfloat16
+    apart = policy().on_cpu and precision != "bfloat16"  # a barrier widens bfloat16
     transposed = jax.lax.optimization_barrier(x.T) if apart else x.T
     return dx, einsum("in,no->io", transposed, dy, precision)
 

@@ -5,6 +5,7 @@ Rows come first and images are flattened. Integers become floats, and 16-bit flo
 
 from relae_jax.losses.bhattacharyya import bhattacharyya
 from relae_jax.losses.contrast import cosine_contrast, neighbour_contrast
+from relae_jax.losses.counts import negative_binomial_error, poisson_error
 from relae_jax.losses.gram import gram_loss
 from relae_jax.losses.penalties import activation_sparsity, contraction, gaussian_kl, weight_decay
 from relae_jax.losses.reconstruction import (
@@ -30,7 +31,9 @@ __all__ = [
     "gram_loss",
     "hard_threshold",
     "mahalanobis",
+    "negative_binomial_error",
     "neighbour_contrast",
+    "poisson_error",
     "relate",
     "shrunk_whitener",
     "sqrtm_psd",

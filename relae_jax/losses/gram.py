@@ -10,15 +10,16 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from relae_jax.errors import InputError
+from relae_jax.host.device import policy
 from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
-from relae_jax.losses.operands import HIGHEST, as_float, paired_rows, product
-from relae_jax.losses.relations import hard_threshold, relate
+from relae_jax.losses.operands import HIGHEST, as_float, as_rows, product
+from relae_jax.losses.relations import gram_pull, hard_threshold, relate
 
 CPU_BLOCK, ACCELERATOR_BLOCK = 1024, 4096
 State = tuple[Array, list]  # the loss by block of rows, and the two gradients so far
 
 
-@partial(jax.jit, static_argnames=("relation", "block_size", "precision"))
+@partial(jax.jit, static_argnames=("relation", "block_size", "precision", "revive"))
 def gram_loss(
     x: ArrayLike,
     x_hat: ArrayLike,
@@ -27,33 +28,40 @@ def gram_loss(
     relation: str = "dot",
     block_size: int | None = None,
     precision: lax.PrecisionLike = HIGHEST,
+    revive: bool = False,
 ) -> Array:
     """‖τ(X′X′ᵀ) − τ(XXᵀ)‖² / n², diagonal included, in memory that is linear in n.
 
     Args:
-        x, x_hat: (n, ...) rows and their reconstruction. Both can be differentiated.
+        x, x_hat: (n, ...) rows, and their reconstruction or codes of any width. Both can be differentiated.
         threshold: τ keeps similarities of at least this, and zeroes the rest. It may be traced.
-        relation: "dot", "centred" (both sides minus the mean of x) or "cosine".
+        relation: "dot", "cosine" or "centred": minus the mean of x, or each its own if the widths differ.
         block_size: the most rows in a block; by default 1,024 on a CPU and 4,096 elsewhere.
         precision: of the products. "default" allows TF32 on a GPU. 16-bit input is multiplied in 16 bits.
+        revive: in place of the exact gradient, use one that brings back a similarity of `x_hat` that has
+            fallen under the threshold: see `gram_pull`. The value is the same.
 
     >>> float(gram_loss(jnp.eye(2), 2 * jnp.eye(2)))
     4.5
     """
-    x, x_hat = paired_rows(x, x_hat, widen=False)
+    x, x_hat = as_rows(x, widen=False), as_rows(x_hat, widen=False)
+    if len(x) != len(x_hat):
+        raise InputError(f"the two batches must have as many rows, but have {len(x)} and {len(x_hat)}")
+    dtype, (n, d) = jnp.promote_types(x.dtype, x_hat.dtype), (len(x), max(x.shape[1], x_hat.shape[1]))
     if jnp.ndim(0 if threshold is None else threshold):
         raise InputError("the threshold must be one number; use jax.vmap for several")
     if block_size is None:
-        block_size = CPU_BLOCK if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK
+        block_size = CPU_BLOCK if policy().on_cpu else ACCELERATOR_BLOCK
     if block_size < 1:
         raise InputError(f"block_size must be at least 1, but is {block_size}")
-    centre = as_float(x).mean(0) if relation == "centred" else None
-    x, x_hat = relate(x, relation, centre), relate(x_hat, relation, centre)
-    n, d = x.shape
+    centre = as_float(x).mean(0) if relation == "centred" and x.shape == x_hat.shape else None
+    x, x_hat = (relate(side.astype(dtype), relation, centre) for side in (x, x_hat))
     if threshold is None and n > d:
+        x, x_hat = (jnp.pad(side, ((0, 0), (0, d - side.shape[1]))) for side in (x, x_hat))
         blocks = _Blocks.cover(n, 8 * block_size)  # these blocks are never squared, so can be taller
         return hand_derived(partial(_by_moments, blocks, precision))(x, x_hat)
-    return hand_derived(partial(_by_triangle, _Blocks.cover(n, block_size), precision))(x, x_hat, threshold)
+    by_triangle = partial(_by_triangle, _Blocks.cover(n, block_size), precision, revive)
+    return hand_derived(by_triangle)(x, x_hat, threshold)
 
 
 class _Blocks(NamedTuple):
@@ -88,16 +96,13 @@ class _Blocks(NamedTuple):
 def _by_triangle(
     blocks: _Blocks,
     precision: lax.PrecisionLike,
+    revive: bool,
     wanted: Wanted,
     x: Array,
     x_hat: Array,
     threshold: Array | None,
 ) -> ValueAndGradients:
-    """Visit each pair of blocks once.
-
-    With R the residual, the gradient for X′ is 4 M X′ / n², where M is R wherever X′X′ᵀ passes the
-    threshold and 0 elsewhere. For X it is the same with −R.
-    """
+    """Visit each pair of blocks once. A side's gradient is 4 M X / n², with M from `gram_pull`."""
     dot = partial(product, precision=precision)
     dtype, scale = jnp.promote_types(x.dtype, jnp.float32), float(blocks.rows) ** -2
 
@@ -107,15 +112,15 @@ def _by_triangle(
         grams = [dot(rows, columns.T) for rows, columns in sides]
         residual = hard_threshold(grams[1], threshold) - hard_threshold(grams[0], threshold)
         totals = totals.at[i].add((1 + mirrored) * scale * jnp.sum(jnp.sum(residual**2, 1)))
-        for side, factor in enumerate((-4 * scale, 4 * scale)):
+        for side in (0, 1):
             if wanted[side]:
                 rows, columns = sides[side]
-                passed = residual if threshold is None else jnp.where(grams[side] < threshold, 0, residual)
+                passed = gram_pull(grams[side], grams[1 - side], threshold, revive and side == 1)
                 if x.dtype == jnp.bfloat16:  # float16 stays wide, as a residual can overflow it
                     passed = passed.astype(x.dtype)
-                gradients[side] = blocks.add(gradients[side], i, factor * dot(passed, columns))
+                gradients[side] = blocks.add(gradients[side], i, 4 * scale * dot(passed, columns))
                 if mirrored:
-                    gradients[side] = blocks.add(gradients[side], j, factor * dot(passed.T, rows))
+                    gradients[side] = blocks.add(gradients[side], j, 4 * scale * dot(passed.T, rows))
         return totals, gradients
 
     def on_diagonal(i: Array, state: State) -> State:
@@ -126,7 +131,8 @@ def _by_triangle(
         distance, i = jnp.divmod(step, blocks.number)
         return visit(state, i, (i + distance + 1) % blocks.number, mirrored=True)
 
-    state = jnp.zeros(blocks.number, dtype), [jnp.zeros(x.shape, dtype) if w else None for w in wanted]
+    starts = [jnp.zeros(side.shape, dtype) if w else None for side, w in zip((x, x_hat), wanted, strict=True)]
+    state = jnp.zeros(blocks.number, dtype), starts
     if blocks.number == 1:
         state = on_diagonal(jnp.asarray(0), state)
     else:

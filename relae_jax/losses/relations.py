@@ -16,6 +16,18 @@ def hard_threshold(similarities: ArrayLike, threshold: ArrayLike | None) -> Arra
     return similarities if threshold is None else jnp.where(similarities < threshold, 0, similarities)
 
 
+def gram_pull(gram: Array, target: Array, threshold: ArrayLike | None, revive: bool = False) -> Array:
+    """M, for which the gradient of Σ (τ(G) − τ(T))² in the rows Y behind G = Y Yᵀ is 4 M Y.
+
+    The exact M is G − τ(T) where G passes the cut, and 0 elsewhere. So a similarity that has fallen under
+    the cut stays there. With `revive`, M is G − T there too, if the target passes.
+    """
+    pull = gram - hard_threshold(target, threshold)
+    if threshold is None:
+        return pull
+    return jnp.where((jnp.maximum(gram, target) if revive else gram) < threshold, 0, pull)
+
+
 def relate(x: ArrayLike, relation: str, centre: ArrayLike | None = None) -> Array:
     """Rows (n, d) whose dot products are the chosen similarity of the rows of x.
 

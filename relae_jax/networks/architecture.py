@@ -1,8 +1,9 @@
 """The description of a network, from which its module is built."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 from jax import Array
@@ -43,10 +44,18 @@ class Architecture:
     init: str = "xavier"
     variational: bool = False
     precision: str = "float32"
+    targets: int = 0
+    """For terms that read labels: the number of classes, or of numeric targets."""
+    label_shape: tuple[int, ...] = ()
+    """One row's label."""
+    label_type: str = "int32"
 
     def __post_init__(self) -> None:  # JSON gives lists
         object.__setattr__(self, "shape", tuple(self.shape))
         object.__setattr__(self, "hidden", tuple(self.hidden))
+        object.__setattr__(self, "label_shape", tuple(self.label_shape))
+        if self.variational:  # a Gaussian's mean passes through no activation
+            object.__setattr__(self, "code_activation", "linear")
 
     @property
     def features(self) -> int:
@@ -56,6 +65,27 @@ class Architecture:
     def encoder_outputs(self) -> int:
         """The code's width, or twice that for a mean and a log variance."""
         return self.latent * (2 if self.variational else 1)
+
+
+def architecture_for(
+    settings: Mapping[str, Any], shape: tuple[int, ...], variational: bool, output: str | None
+) -> Architecture:
+    """The network that the settings mean for rows of this shape. `output` stands in for "auto"."""
+    latent, depth = settings["latent"], settings["depth"]
+    hidden = (latent,) * (depth - 1) if depth else settings["hidden"]
+    return Architecture(
+        network=settings["network"],
+        shape=(*shape, 1)[:3] if 1 < len(shape) < 4 else (math.prod(shape),),
+        hidden=log_widths(math.prod(shape), latent) if settings["width_rule"] else hidden,
+        latent=latent,
+        activation=settings["activation"],
+        code_activation=settings["code_activation"],
+        output=(output or "linear") if settings["output"] == "auto" else settings["output"],
+        tied=settings["tied"],
+        init=settings["init"],
+        variational=variational,
+        precision=settings["precision"],
+    )
 
 
 def log_widths(features: int, latent: int) -> tuple[int, ...]:

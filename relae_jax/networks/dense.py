@@ -1,12 +1,22 @@
 """The dense autoencoder, tied or untied."""
 
 from itertools import pairwise
+from typing import Any
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from relae_jax.kernels.products import dense
 from relae_jax.networks.architecture import ACTIVATIONS, INITIALIZERS, Architecture
+
+
+def dropped(module: nn.Module, h: Array, share: Any) -> Array:
+    """Dropout at a rate that can be swept, which `nn.Dropout`'s cannot."""
+    if isinstance(share, float) and share == 0:
+        return h
+    return jnp.where(jax.random.uniform(module.make_rng("dropout"), h.shape) < share, 0, h / (1 - share))
 
 
 class DenseAutoencoder(nn.Module):
@@ -17,6 +27,8 @@ class DenseAutoencoder(nn.Module):
     """
 
     architecture: Architecture
+    dropout: Any = 0.0
+    """The share of hidden units that are dropped; it may be traced."""
 
     def setup(self) -> None:
         a = self.architecture
@@ -47,7 +59,7 @@ class DenseAutoencoder(nn.Module):
         return len(self.architecture.hidden) + 1
 
     def activate(self, h: Array) -> Array:
-        return ACTIVATIONS[self.architecture.activation](h)
+        return dropped(self, ACTIVATIONS[self.architecture.activation](h), self.dropout)
 
     def up(self, layer: int, h: Array) -> Array:
         """Level `layer` (n, width) to the next level, before its activation."""

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from relae_jax.core.stack import Stack
 from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError
 from relae_jax.evaluation.baselines import BASELINES, fit_baseline
@@ -15,7 +16,6 @@ from relae_jax.evaluation.baselines.classical import principal_axes
 from relae_jax.evaluation.coders import Embedding, Networks, encode_rows, sample
 from relae_jax.evaluation.predictions import roc_curve
 from relae_jax.evaluation.scoring import probe_scores
-from relae_jax.networks.stack import Stack
 from relae_jax.reporting import canvas, wording
 from relae_jax.reporting.scores import Scores, scores_of, unseen_rows
 from relae_jax.results.results import Results

@@ -8,8 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from flax.traverse_util import unflatten_dict
 
+from relae_jax.core import trees
+from relae_jax.core.stack import Stack
+from relae_jax.core.statistics import row_statistics
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import Fold, restore_fold
 from relae_jax.data.options import DataOptions
@@ -18,18 +20,19 @@ from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.errors import InputError
 from relae_jax.metrics import USES_LABELS
 from relae_jax.networks.architecture import Architecture
-from relae_jax.networks.network import Network
-from relae_jax.networks.stack import Stack
 from relae_jax.results.choosing import best_runs, find_run
-from relae_jax.results.trained import TrainedModel, columns_from_json
-from relae_jax.storage.manifest import Manifest, column, setting_names
+from relae_jax.results.trained import TrainedModel, columns_from_json, stack_of
+from relae_jax.settings import OWN_SETTINGS
+from relae_jax.storage.manifest import Manifest, column, run_settings, setting_names
 from relae_jax.storage.store import Store
 from relae_jax.storage.table import read_scores
-from relae_jax.study.checks import DATA_OPTIONS, FIELDS, TERM_SETTINGS, as_cell
+from relae_jax.study.checks import DATA_OPTIONS, FIELDS, as_cell
 from relae_jax.study.study import Study
+from relae_jax.study.warm_start import lined_up
+from relae_jax.training.constants import training_sample
 
 STATUSES = ("done", "converged", "diverged", "dropped")
-"""By the codes of `training.step`. A run that is still short of its epochs is "unfinished"."""
+"""By the codes of `training.epoch`. A run that is still short of its epochs is "unfinished"."""
 
 LEADING = ("data", "model", "seed", "fold")
 
@@ -63,21 +66,25 @@ class Results:
             (codes == 0) & (epochs < table["epochs"]), "unfinished", np.take(STATUSES, codes)
         )
         table["epochs_trained"], table["kept_epoch"] = epochs.clip(0), kept.clip(0)
-        halved = (table["halve_at"] != "none") & table["halve_by"].isin(USES_LABELS)
-        table["uses_labels"] = table["keep_best"].isin(USES_LABELS) | halved
+        table["uses_labels"] = list(map(self._uses_labels, range(len(table))))
         return read_scores(self.folder, table) if self.folder else table
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """Columns run, epoch, term and value: each term unweighted, and their weighted sum as `loss`."""
+        """Columns run, epoch, term and value: each term unweighted, and their weighted sum as `loss`.
+
+        With validation rows, `val_value` is the same on those, after the epoch.
+        """
         frames = []
         for number, group in enumerate(self.manifest["groups"]):
-            if outcome := self.store.read_outcome(number, ("curves", "epoch")):
+            if outcome := self.store.read_outcome(number, ("curves", "val_curves", "epoch")):
                 runs, members = runs_and_members(group["runs"])
                 values = outcome["curves"][members]
                 axes = [runs, range(1, values.shape[1] + 1), ["loss", *group["terms"]]]
                 index = pd.MultiIndex.from_product(axes, names=["run", "epoch", "term"])
                 frame = pd.DataFrame({"value": values.ravel()}, index).reset_index()
+                if "val_curves" in outcome:
+                    frame["val_value"] = outcome["val_curves"][members].ravel()
                 frames.append(frame[frame["epoch"] <= np.repeat(outcome["epoch"][members], values[0].size)])
         if not frames:
             return pd.DataFrame(columns=["run", "epoch", "term", "value"])
@@ -93,23 +100,25 @@ class Results:
     def model(self, run: int | None = None, **settings: Any) -> TrainedModel:
         """One run, by number or by settings that single it out: `model(3)`, `model(alpha=0.5, fold=0)`."""
         run = self._find(run, settings)
-        stack, fold = self.stack(run), self._fold_number(run)
-        data = self.manifest["data"][self.manifest["folds"][fold]["data"]]
-        params = jax.tree.map(lambda leaf: leaf[0].copy(), stack.params)
+        (group, member), fold = self._places[run], self._fold_number(run)
+        about = self.manifest["folds"][fold]
+        data = self.manifest["data"][about["data"]] | about
+        stack = self._group_stack(group)
+        params = jax.tree.map(lambda leaf: np.array(leaf[member]), stack.params)
         columns, shape = columns_from_json(data["columns"]), tuple(data["shape"][1:])
-        architecture = stack.network.architecture
+        settings = self.settings(run) | {"uses_labels": self._uses_labels(run)}
+        seen = self.store.read(name)["hashes"] if self.store.has(name := f"folds/{fold}/seen") else None
         return TrainedModel(
-            architecture, params, self._preprocessor(fold), columns, shape, self.settings(run)
+            stack.network.architecture, params, self._preprocessor(fold), columns, shape, settings, seen
         )
 
     def settings(self, run: int) -> dict[str, Any]:
-        by_run = self.manifest["settings_by_run"]
-        return self.manifest["settings"] | {name: values[run] for name, values in by_run.items()}
+        return run_settings(self.manifest, run)
 
     def study(self, run: int | None = None, **settings: Any) -> Study:
         """A run's settings and data as a study of their own, to vary or to train on all rows."""
         run = self._find(run, settings)
-        known = (FIELDS.keys() | TERM_SETTINGS.keys()) - set(DATA_OPTIONS)
+        known = (FIELDS.keys() | OWN_SETTINGS.keys()) - set(DATA_OPTIONS)
         chosen = {name: v for name, v in self.settings(run).items() if name in known and v is not None}
         return Study(data=self.fold(run).train.dataset, **chosen)
 
@@ -127,8 +136,9 @@ class Results:
             if self.store.read_outcome(number, ["finished"]):
                 for fold in dict.fromkeys(group["folds"]):
                     members = np.flatnonzero(np.equal(group["folds"], fold))
+                    rows = self._fold(fold)
                     stack = self._weighted(self._group_stack(number)[members], fold)
-                    yield self._fold(fold), stack, [group["runs"][member] for member in members]
+                    yield rows, stack, [group["runs"][member] for member in members]
 
     def use_data(self, data: Any) -> None:
         """Supply the study's data: where it was given in memory, or where its file has moved."""
@@ -157,6 +167,12 @@ class Results:
         groups = enumerate(self.manifest["groups"])
         return {run: (g, m) for g, group in groups for m, runs in enumerate(group["runs"]) for run in runs}
 
+    def _uses_labels(self, run: int) -> bool:
+        """Whether a term read labels, or labels chose the run's epoch or kept it from being dropped."""
+        settings, group = self.settings(run), self.manifest["groups"][self._places[run][0]]
+        choosers = settings["keep_best"], settings["halve_by"] if settings["halve_at"] else None
+        return group["uses_labels"] or any(metric in USES_LABELS for metric in choosers)
+
     def _fold_number(self, run: int) -> int:
         group, member = self._places[run]
         return self.manifest["groups"][group]["folds"][member]
@@ -165,17 +181,20 @@ class Results:
         if number not in self._last_stack:
             if not (outcome := self.store.read_outcome(number)):
                 raise InputError("this run has no weights yet; run its training command again to finish it")
-            architecture = Architecture(
-                **self.manifest["groups"][number]["architecture"] | {"precision": "float32"}
-            )
-            self._last_stack = {
-                number: Stack(Network.named(architecture), unflatten_dict(outcome, "/")["params"])
-            }
+            group = self.manifest["groups"][number]
+            settings, weights = self.settings(group["runs"][0][0]), trees.nested(outcome)["params"]
+            self._last_stack = {number: stack_of(Architecture(**group["architecture"]), weights, settings)}
         return self._last_stack[number]
 
     def _weighted(self, stack: Stack, fold: int) -> Stack:
         preprocessor = self._preprocessor(fold)
-        return replace(stack, centre=preprocessor.centre, gain=preprocessor.gain)
+        stack = replace(stack, centre=preprocessor.centre, gain=preprocessor.gain)
+        if stack.variational and self.manifest["folds"][fold]["data"] in self._datasets:
+            self._fold(fold)
+            return replace(
+                stack, variance=np.float32(row_statistics(training_sample(self._folds[fold]))["variance"])
+            )
+        return stack
 
     def _preprocessor(self, fold: int) -> Preprocessor:
         return Preprocessor(**self.store.read(f"folds/{fold}/preprocessor"))
@@ -186,6 +205,8 @@ class Results:
             if about["data"] not in self._datasets:
                 self._read_data(about["data"], self.manifest["data"][about["data"]]["location"])
             dataset = self._datasets[about["data"]]
+            if "columns" in about:  # as a warm start's model takes them
+                dataset = lined_up(dataset, columns_from_json(about["columns"]), tuple(about["shape"][1:]))
             self._folds[number] = restore_fold(
                 dataset, about["seed"], about["index"], rows, self._preprocessor(number)
             )

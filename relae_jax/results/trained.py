@@ -10,16 +10,17 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
 
+from relae_jax.core import trees
+from relae_jax.core.stack import CodeChanges, Stack
 from relae_jax.data.blocks import is_sparse, spans
 from relae_jax.data.dataset import Column, Matrix
 from relae_jax.data.matching import conform
 from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.errors import InputError
+from relae_jax.models import MODELS, get_model
 from relae_jax.networks.architecture import Architecture
-from relae_jax.networks.network import Network, Params
-from relae_jax.networks.stack import Stack
+from relae_jax.networks.network import Network, Weights
 from relae_jax.storage import files
 
 BLOCK_ROWS, BLOCK_VALUES = 256, 1 << 22
@@ -30,16 +31,25 @@ Blocks = Iterator[tuple[slice, np.ndarray]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel:
-    """Takes and gives rows in the data's own units. Encoding adds no noise, and a VAE gives its mean."""
+    """Takes and gives rows in the data's own units. Encoding adds no noise, and a VAE gives its mean.
+
+    >>> import relae_jax
+    >>> model = relae_jax.train(relae_jax.Study(model="vae", latent=4, epochs=1), progress=False).model(0)
+    >>> x = relae_jax.load_data("digits").x[:5]
+    >>> model.encode(x).shape, model.variance(x).shape, model.reconstruct(x).shape, model.sample(3).shape
+    ((5, 4), (5, 4), (5, 8, 8), (3, 8, 8))
+    """
 
     architecture: Architecture
-    params: Params
+    params: Weights
     preprocessor: Preprocessor
     columns: tuple[Column, ...] | None
     shape: tuple[int, ...]
     """One raw row's."""
     settings: dict[str, Any]
     """Those of the run, and the options with which its data was read."""
+    seen: np.ndarray | None = None
+    """Hashes of the rows that it was trained on, for a study that starts from it."""
 
     def encode(self, x: Any) -> np.ndarray:
         """An array, sparse matrix, DataFrame or `Dataset` of n rows to codes (n, latent)."""
@@ -47,25 +57,39 @@ class TrainedModel:
 
     def encode_conformed(self, rows: Matrix) -> np.ndarray:
         """`encode` for rows that `conform` or `load_like` has already checked and lined up."""
-        codes = np.empty((rows.shape[0], self.architecture.latent), np.float32)
-        for span, block in self._apply(self._stack.encode, self._features(rows)):
-            codes[span] = block
-        return codes
+        return self._by_unit(self._stack.encode, rows)
+
+    def variance(self, x: Any) -> np.ndarray:
+        """(n, latent) the variance of a variational model's posterior, whose mean `encode` gives."""
+        self._check_variational("a posterior variance")
+        return np.exp(self._by_unit(self._stack.log_variance, conform(x, self.columns, self.shape)))
+
+    def sample(self, n: int, seed: int = 0) -> np.ndarray:
+        """(n, *shape) new rows of a variational model: the decoder's means for codes drawn from N(0, I)."""
+        self._check_variational("a prior to sample from")
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"the number of samples must be a whole number, at least 1, not {n!r}")
+        return self.decode(
+            np.random.default_rng(seed).standard_normal((n, self.architecture.latent), np.float32)
+        )
 
     def decode(self, codes: Any) -> np.ndarray:
-        """Codes (n, latent) to rows (n, *shape). A categorical column holds positions in its categories."""
+        """Codes (n, latent) to rows (n, *shape). A categorical column holds positions in its categories.
+
+        A model of counts gives them at the training rows' mean total.
+        """
         codes, latent = np.asarray(codes, np.float32), self.architecture.latent
         if codes.ndim != 2 or codes.shape[1] != latent:
             raise InputError(f"this model's codes are (rows, {latent}), but these are {codes.shape}")
-        rows = np.empty((len(codes), *self.shape), np.float32 if len(self.shape) > 1 else np.float64)
         blocks = ((span, codes[span]) for span in spans(len(codes), latent, self._block_rows))
-        for span, features in self._apply(lambda block: self._stack.decode(block[None]), blocks):
-            rows[span] = self.preprocessor.inverse(features).reshape(-1, *self.shape)
-        return rows
+        return self._as_rows(self._apply(lambda block: self._stack.decode(block[None]), blocks), len(codes))
 
     def reconstruct(self, x: Any) -> np.ndarray:
-        """`decode(encode(x))`; images that came flat go back flat."""
-        rows = self.decode(self.encode(x))
+        """`decode(encode(x))`, but expected counts have each row's own total. Flat images go back flat."""
+        given = conform(x, self.columns, self.shape)
+        rows = self._as_rows(
+            self._apply(partial(_reconstruction, self._stack), self._features(given)), given.shape[0]
+        )
         return rows.reshape(len(rows), -1) if np.ndim(x) == 2 else rows
 
     def errors(self, x: Any) -> np.ndarray:
@@ -86,7 +110,7 @@ class TrainedModel:
             "shape": self.shape,
             "settings": self.settings,
         }
-        arrays: Any = flatten_dict({"params": self.params, "preprocessor": scaling}, sep="/")
+        arrays: Any = trees.named({"params": self.params, "preprocessor": scaling, "seen": self.seen})
         files.write_arrays(Path(path).expanduser(), arrays, {"relae_jax": json.dumps(description)})
 
     @classmethod
@@ -96,7 +120,7 @@ class TrainedModel:
         if "relae_jax" not in metadata:
             raise InputError(f"{path} is a safetensors file, but not a relae-jax model")
         try:
-            description, tree = json.loads(metadata["relae_jax"]), unflatten_dict(arrays, sep="/")
+            description, tree = json.loads(metadata["relae_jax"]), trees.nested(arrays)
             files.check_version(path, description["format_version"])
             return cls(
                 Architecture(**description["architecture"]),
@@ -105,6 +129,7 @@ class TrainedModel:
                 columns_from_json(description["columns"]),
                 tuple(description["shape"]),
                 description["settings"],
+                tree.get("seen"),
             )
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error!r}); export the model again") from error
@@ -117,12 +142,27 @@ class TrainedModel:
 
     @cached_property
     def _stack(self) -> Stack:
-        params = jax.tree.map(lambda leaf: leaf[None], self.params)
-        return Stack(Network.named(self.architecture), jax.device_put(params))
+        return jax.device_put(stack_of(self.architecture, trees.take(self.params, None), self.settings))
 
     @property
     def _block_rows(self) -> int:
         return max(1, min(BLOCK_ROWS, BLOCK_VALUES // self.architecture.features))
+
+    def _check_variational(self, wanted: str) -> None:
+        if not self.architecture.variational:
+            raise InputError(f"only a variational model has {wanted}, and this is {self.settings['model']}")
+
+    def _by_unit(self, function: Callable[[Any], jax.Array], rows: Matrix) -> np.ndarray:
+        values = np.empty((rows.shape[0], self.architecture.latent), np.float32)
+        for span, block in self._apply(function, self._features(rows)):
+            values[span] = block
+        return values
+
+    def _as_rows(self, blocks: Blocks, count: int) -> np.ndarray:
+        rows = np.empty((count, *self.shape), np.float32 if len(self.shape) > 1 else np.float64)
+        for span, features in blocks:
+            rows[span] = self.preprocessor.inverse(features).reshape(-1, *self.shape)
+        return rows
 
     def _features(self, rows: Matrix) -> Blocks:
         for span in spans(rows.shape[0], 0, self._block_rows):
@@ -142,7 +182,29 @@ class TrainedModel:
 
 @jax.jit
 def _errors(stack: Stack, gain: jax.Array, x: jax.Array) -> jax.Array:
-    return (((stack.decode(stack.encode(x)) - x[None]) / gain) ** 2).mean(axis=-1)
+    return (((stack.decode(stack.encode(x), x) - x[None]) / gain) ** 2).mean(axis=-1)
+
+
+@jax.jit
+def _reconstruction(stack: Stack, x: jax.Array) -> jax.Array:
+    return stack.decode(stack.encode(x), x)
+
+
+def stack_of(architecture: Architecture, weights: Weights, settings: dict[str, Any]) -> Stack:
+    """Stored runs, with a leading axis, as a `Stack`. Their terms that change the code must be registered."""
+    stack = Stack(Network.named(architecture), weights, loss=settings["loss"])
+    if "time" not in weights:
+        return stack
+    name = settings["model"].partition("+")[0]
+    model = get_model(settings["model"]) if name in MODELS else None
+    static = {
+        name: v for name, v in settings.items() if model and name in model.settings - weights["values"].keys()
+    }
+    if not model or not (changes := CodeChanges.of(model, static | {"units": settings["units"]})):
+        raise InputError(
+            f"model {name!r} changes its code; register it first, or give --config FILE, which does"
+        )
+    return stack.with_changes(changes)
 
 
 def columns_from_json(records: list[dict[str, Any]] | None) -> tuple[Column, ...] | None:

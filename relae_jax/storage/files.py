@@ -10,13 +10,13 @@ from safetensors.numpy import save
 from relae_jax.errors import InputError
 from relae_jax.host.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 
 
 def check_version(path: Path, version: object) -> None:
-    if version != FORMAT_VERSION:
+    if version not in (1, 2):
         raise InputError(
             f"{path} has format version {version}, and this relae-jax reads {FORMAT_VERSION}; upgrade"
         )
@@ -37,6 +37,8 @@ def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Arrays,
     """The named arrays of a safetensors file, or all of them, and its metadata."""
     try:
         with safe_open(path, "numpy") as file:
-            return {name: file.get_tensor(name) for name in names or file.keys()}, file.metadata() or {}
+            return {
+                name: file.get_tensor(name) for name in file.keys() if not names or name in names
+            }, file.metadata() or {}
     except (SafetensorError, OSError) as error:
         raise InputError(f"cannot read {path}: {error}") from error

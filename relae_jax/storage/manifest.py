@@ -1,81 +1,8 @@
-"""`study.json`: what a study is, and whether a new command continues it."""
+"""Reading `study.json`, of any format version."""
 
-import json
-from dataclasses import asdict
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
-from relae_jax.errors import InputError
-from relae_jax.storage.files import FORMAT_VERSION
-from relae_jax.storage.store import Store, StudyFolder
-from relae_jax.study.plan import Plan
-
 Manifest = dict[str, Any]
-PACKAGES = ("relae-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")
-_FILE_OPTIONS = {"data", "labels", "test", "test_labels"}  # these may move: the fingerprint stands for them
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {name: version(name) for name in PACKAGES}
-
-
-def _folds(plan: Plan) -> dict[Any, int]:
-    """Each distinct fold, with the number of its data set."""
-    sources = plan.sources
-    return {fold: sources.index(group.source) for group in plan.groups for fold in group.folds}
-
-
-def describe(plan: Plan) -> Manifest:
-    folds = _folds(plan)
-    numbers = {fold: number for number, fold in enumerate(folds)}
-    columns = {name: [run.get(name) for run in plan.runs] for name in plan.runs[0]}
-    constant = {name: values[0] for name, values in columns.items() if all(v == values[0] for v in values)}
-    groups = [
-        {
-            "architecture": asdict(group.objective.network.architecture),
-            "terms": [term.name for term in group.objective.model.terms],
-            "folds": [numbers[member.fold] for member in group.members],
-            "runs": [member.runs for member in group.members],
-        }
-        for group in plan.groups
-    ]
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "packages": _versions(),
-        "run_count": len(plan.runs),
-        "axes": list(plan.study.sweep),
-        "settings": constant,
-        "settings_by_run": {name: values for name, values in columns.items() if name not in constant},
-        "data": [source.record for source in plan.sources],
-        "folds": [{"data": data, "seed": fold.seed, "index": fold.index} for fold, data in folds.items()],
-        "groups": groups,
-    }
-    return json.loads(json.dumps(manifest))  # as it will be read back: tuples become lists
-
-
-def store_folds(plan: Plan, store: Store) -> None:
-    """Keep each fold's row numbers and preprocessing, so that evaluation never has to derive them again."""
-    for number, fold in enumerate(_folds(plan)):
-        scaling = fold.preprocessor.arrays()
-        for name, arrays in {"rows": fold.indices(), "preprocessor": scaling}.items():
-            if not store.has(f"folds/{number}/{name}"):
-                store.write(f"folds/{number}/{name}", arrays)
-
-
-def check_same_folds(plan: Plan, store: Store) -> None:
-    """Refuse to go on with other rows than before, which would mix held-out rows into training."""
-    for number, fold in enumerate(_folds(plan)):
-        if store.has(name := f"folds/{number}/rows"):
-            stored = store.read(name)
-            if not all(np.array_equal(stored.get(part, ()), rows) for part, rows in fold.indices().items()):
-                raise InputError(
-                    f"{store.folder} holds a study whose rows were split differently "
-                    "(another --task, or another version of scikit-learn); give another --out"
-                )
 
 
 def column(manifest: Manifest, name: str) -> list[Any]:
@@ -83,44 +10,58 @@ def column(manifest: Manifest, name: str) -> list[Any]:
     return manifest["settings_by_run"].get(name) or [manifest["settings"].get(name)] * manifest["run_count"]
 
 
+def run_settings(manifest: Manifest, run: int) -> dict[str, Any]:
+    return manifest["settings"] | {name: values[run] for name, values in manifest["settings_by_run"].items()}
+
+
 def setting_names(manifest: Manifest) -> list[str]:
     return [*manifest["settings_by_run"], *manifest["settings"]]
 
 
-def check_continues(old: Manifest, new: Manifest, store: StudyFolder) -> None:
-    """Refuse `new` unless it is `old` again, with at least the epochs that have been trained."""
-    differences = []
-    if [data["fingerprint"] for data in old["data"]] != [data["fingerprint"] for data in new["data"]]:
-        was, now = (_listed([data["name"] for data in manifest["data"]]) for manifest in (old, new))
-        differences.append(
-            f"data was {was}, now {now}" if was != now else f"data {now} has other rows or labels"
-        )
-    same_runs = old["run_count"] == new["run_count"]
-    for name in setting_names(old):
-        before, after = column(old, name), column(new, name)
-        if name in _FILE_OPTIONS or before == after or (not same_runs and _listed(before) == _listed(after)):
-            continue
-        if name != "epochs" or (same_runs and _goes_back(old, before, after, store)):
-            differences.append(f"{name} was {_listed(before)}, now {_listed(after)}")
-    if not differences and (old["groups"], old["folds"]) != (new["groups"], new["folds"]):
-        differences.append("the runs' networks, terms or order differ")
-    if differences:
-        raise InputError(
-            f"{store.folder} holds a different study ({'; '.join(differences[:6])}); give another --out"
-        )
+def from_columns(columns: dict[str, list[Any]]) -> Manifest:
+    """The entries that hold these settings of every run."""
+    same = {name for name, values in columns.items() if all(value == values[0] for value in values)}
+    return {
+        "settings": {name: values[0] for name, values in columns.items() if name in same},
+        "settings_by_run": {name: values for name, values in columns.items() if name not in same},
+    }
 
 
-def _goes_back(old: Manifest, before: list[int], after: list[int], store: StudyFolder) -> bool:
-    firsts = (group["runs"][0][0] for group in old["groups"])
-    return any(
-        after[run] < before[run] and after[run] < store.epochs_trained(n) for n, run in enumerate(firsts)
-    )
+def migrated(manifest: Manifest) -> Manifest:
+    """A manifest in today's form."""
+    if manifest["format_version"] > 1:
+        return manifest
+    columns = {name: column(manifest, name) for name in setting_names(manifest)}
+    columns["gram_gradient"] = [None] * manifest["run_count"]
+    for group in manifest["groups"]:
+        group |= {"static": [], "uses_labels": False}
+        for run in (run for runs in group["runs"] for run in runs):
+            if "gram" in group["terms"] and columns["relation"][run]:
+                columns["gram_gradient"][run] = "literal"
+    return manifest | from_columns(columns) | {"defaults": 1}
 
 
-def _listed(values: list[Any]) -> str:
-    distinct = list(dict.fromkeys("unset" if value is None else str(value) for value in values))
-    return (
-        ",".join(distinct)
-        if len(distinct) <= 6
-        else f"{len(distinct)} values from {distinct[0]} to {distinct[-1]}"
-    )
+def check_whole(manifest: Manifest) -> None:
+    """Raise a LookupError, TypeError or ValueError unless the entries are there and fit together."""
+    count, groups = manifest["run_count"], manifest["groups"]
+    members = [pair for group in groups for pair in zip(group["folds"], group["runs"], strict=True)]
+    needed = {"data", "model", "seed", "fold", "folds", "validation", "all_rows", "scaling", "loss", "epochs"}
+    needed |= {"halve_at", "halve_by", "keep_best", "decay_epochs", *manifest["axes"]}
+    entries = [
+        (groups, {"architecture", "terms", "static", "uses_labels"}),
+        ([group["architecture"] for group in groups], {"network", "shape", "hidden", "latent"}),
+        (manifest["folds"], {"data", "seed", "index"}),
+        (manifest["data"], {"name", "location", "options", "fingerprint", "shape", "columns"}),
+        ([dict.fromkeys(setting_names(manifest))], needed),
+        ([manifest], {"defaults"}),
+    ]
+    if lacking := [
+        name for records, names in entries for record in records for name in names - record.keys()
+    ]:
+        raise KeyError(lacking[0])
+    numbered = sorted(run for _, runs in members for run in runs) == list(range(count))
+    placed = all(manifest["data"][manifest["folds"][fold]["data"]] for fold, _ in members)
+    if not (
+        count and numbered and placed and all(len(v) == count for v in manifest["settings_by_run"].values())
+    ):
+        raise ValueError("its runs do not add up")

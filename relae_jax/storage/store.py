@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from relae_jax.errors import InputError
 from relae_jax.storage import files
 from relae_jax.storage.files import Arrays
+from relae_jax.storage.manifest import Manifest, check_whole, migrated
 
 MANIFEST, LOCK = "study.json", ".lock"
 
@@ -41,6 +42,23 @@ class Store:
         """None until the group has finished once."""
         name = f"groups/{group}/outcome"
         return self.read(name, keys) if self.has(name) else None
+
+    def read_manifest(self) -> Manifest | None:
+        return None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        """The results hold it."""
+
+    def check_ours(self) -> None:
+        """There is nothing else here."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def epochs_trained(self, group: int) -> int:
+        """The most that any of the group's members has had."""
+        records = self.read_outcome(group, ["epoch"]), self.restore_checkpoint(group, lambda line: None)
+        return max((int(record["epoch"].max()) for record in records if record), default=0)
 
     def save_checkpoint(self, group: int, arrays: Arrays) -> None:
         """Nothing outlives the process, so there is nothing to resume from."""
@@ -77,27 +95,24 @@ class StudyFolder(Store):
             return arrays
         return None
 
-    def epochs_trained(self, group: int) -> int:
-        """The most that any of the group's members has had."""
-        records = self.read_outcome(group, ["epoch"]), self.restore_checkpoint(group, lambda line: None)
-        return max((int(record["epoch"].max()) for record in records if record), default=0)
-
     def _checkpoint_folder(self, group: int) -> Path:
         return self.folder / "groups" / str(group) / "checkpoints"
 
-    def read_manifest(self) -> dict[str, Any] | None:
+    def read_manifest(self) -> Manifest | None:
         path = self.folder / MANIFEST
         if not path.exists():
             return None
         try:
             manifest = json.loads(path.read_bytes())
-            version = manifest["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged, or is not a relae-jax study") from error
-        files.check_version(path, version)
+            files.check_version(path, manifest["format_version"])
+            check_whole(manifest := migrated(manifest))
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged, or is not a relae-jax study ({error!r})") from error
         return manifest
 
-    def write_manifest(self, manifest: dict[str, Any]) -> None:
+    def write_manifest(self, manifest: Manifest) -> None:
         files.write_bytes(self.folder / MANIFEST, json.dumps(manifest, indent=1).encode())
 
     def check_ours(self) -> None:

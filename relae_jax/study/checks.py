@@ -3,20 +3,18 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import fields
 from itertools import islice
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import LIMITS, InputError, check_limit, unknown
-from relae_jax.settings import Duration, Hyper, Spec, Split
+from relae_jax.settings import BUILT_IN, OWN_SETTINGS
 
-FIELDS = {field.name: field for part in (DataOptions, Split, Spec, Duration, Hyper) for field in fields(part)}
+FIELDS = {field.name: field for field in fields(DataOptions)} | BUILT_IN
 DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
-TERM_SETTINGS: dict[str, float] = {}
-"""The settings of users' own terms, with their defaults; `register_model` fills it."""
 
 _SHARES = ("alpha", "quantile", "mask", "swap", "flip", "colour", "neighbour_share")
 _COUNTS = ("latent", "hidden", "neighbours", "batch_size", "epochs", "halve_at", "check_every", "patience")
@@ -24,7 +22,7 @@ _COUNTS = ("latent", "hidden", "neighbours", "batch_size", "epochs", "halve_at",
 _RANGES = {
     **dict.fromkeys(_SHARES, (lambda v: 0 <= v <= 1, "in [0, 1]")),
     **dict.fromkeys(_COUNTS, (lambda v: v >= 1, "at least 1")),
-    **dict.fromkeys(("validation", "momentum", "crop"), (lambda v: 0 <= v < 1, "in [0, 1)")),
+    **dict.fromkeys(("validation", "momentum", "crop", "dropout"), (lambda v: 0 <= v < 1, "in [0, 1)")),
     **dict.fromkeys(("learning_rate", "decay_epochs", "ridge", "temperature"), (lambda v: v > 0, "above 0")),
     **dict.fromkeys(("shrinkage", "contrast_share"), (lambda v: 0 < v <= 1, "in (0, 1]")),
     "sparsity_target": (lambda v: 0 < v < 1, "in (0, 1)"),
@@ -36,9 +34,27 @@ _RANGES = {
 _LARGEST_FLOAT32 = 3.4e38
 
 
+class Range(NamedTuple):
+    low: float
+    high: float
+    geometric: bool
+
+    def at(self, share: float) -> float:
+        low, high = self.low, self.high
+        value = low * (high / low) ** share if self.geometric else low + (high - low) * share
+        return float(f"{value:.12g}")  # 0.3, not 0.30000000000000004
+
+
 def check_name(name: str, kind: str = "setting") -> str:
     """The setting that `name` stands for, with dashes or with underscores."""
-    known = ["data", *FIELDS, *TERM_SETTINGS]
+    if not isinstance(name, str):
+        hint = (
+            "; for settings that change together, give Study(runs=[{...}, {...}])"
+            if type(name) is tuple
+            else ""
+        )
+        raise InputError(f"a {kind} is one name, not {name!r}{hint}")
+    known = ["data", *FIELDS, *OWN_SETTINGS]
     if name.replace("-", "_") not in known:
         raise unknown(kind, name, known)
     return name.replace("-", "_")
@@ -54,10 +70,20 @@ def check_value(name: str, value: Any) -> Any:
         return (
             tuple(value) if name != "data" and isinstance(value, list) else value
         )  # the readers check these
-    value = _convert(name, value, FIELDS[name].type if name in FIELDS else float)
+    value = _convert(name, value, FIELDS[name].type if name in FIELDS else _own_kind(name, value))
     if name in ("epochs", "pretrain_epochs") and value is not None:
         check_limit("epochs", value)
     return value
+
+
+def _own_kind(name: str, value: Any) -> type:
+    """The type of a user's setting. Where parts declare it with several, the value's own decides."""
+    kinds = {kind_of(default) for default in OWN_SETTINGS.get(name, [0.0])}
+    return kinds.pop() if len(kinds) == 1 else kind_of(value)
+
+
+def kind_of(value: Any) -> type:
+    return type(value) if type(value) in (str, bool) else float
 
 
 def as_cell(value: Any) -> Any:
@@ -105,9 +131,11 @@ def _number(name: str, value: Any, kind: type) -> Any:
 
 def check_axis(name: str, values: Any) -> tuple[Any, ...]:
     """An axis's distinct values, from a sequence, `a,b,c`, `start:stop:count` or `start:stop:count:log`."""
+    if isinstance(values, Mapping):
+        raise InputError(f"the sweep over {name} takes a list of values; for a list of runs, give runs=[...]")
     if isinstance(values, str):
-        is_range = ":" in values and name != "data" and name not in DATA_OPTIONS
-        values = _spaced(name, values) if is_range else [text.strip() for text in values.split(",")]
+        listed = [text.strip() for text in values.split(",")]
+        values = _spaced(name, values) if _is_range(name, values) else listed
     elif not isinstance(values, Sized):
         values = list(islice(values, LIMITS["runs"] + 1)) if isinstance(values, Iterable) else [values]
     if len(values) == 0:
@@ -116,6 +144,25 @@ def check_axis(name: str, values: Any) -> tuple[Any, ...]:
     if name == "data" and not all(isinstance(value, str | os.PathLike) for value in values):
         raise InputError("a sweep over data takes names or paths")
     return tuple(dict.fromkeys(check_value(name, value) for value in values))
+
+
+def _is_range(name: str, text: str) -> bool:
+    return ":" in text and name not in ("data", "start_from", *DATA_OPTIONS)
+
+
+def open_range(name: str, values: Any) -> Range | None:
+    """The range `low:high` or `low:high:log`; None for anything else, such as a range with a count."""
+    if not isinstance(values, str) or not _is_range(name, values):
+        return values if isinstance(values, Range) else None
+    ends, geometric = values.removesuffix(":log").split(":"), values.endswith(":log")
+    if len(ends) != 2:
+        return None
+    low, high = (check_value(name, end) for end in ends)
+    if not all(type(end) in (int, float) for end in (low, high)) or low >= high:
+        raise InputError(f"in {name}={values}, a range needs two numbers, the lower first")
+    if geometric and low <= 0:
+        raise InputError(f"in {name}={values}, a log scale needs both ends above 0")
+    return Range(low, high, geometric)
 
 
 def _spaced(name: str, text: str) -> list[float]:
@@ -129,6 +176,4 @@ def _spaced(name: str, text: str) -> list[float]:
     if geometric and min(start, stop) <= 0:
         raise InputError(f"in {name}={text}, a log scale needs both ends above 0")
     check_limit("runs", int(count))
-    shares = [i / max(count - 1, 1) for i in range(int(count))]
-    values = [start * (stop / start) ** s if geometric else start + (stop - start) * s for s in shares]
-    return [float(f"{value:.12g}") for value in values]  # 0.3, not 0.30000000000000004
+    return [Range(start, stop, geometric).at(i / max(count - 1, 1)) for i in range(int(count))]

@@ -1,10 +1,11 @@
 """Defaults that follow the data or another setting."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from relae_jax.data.dataset import Dataset
-from relae_jax.study.checks import DATA_OPTIONS, FIELDS
+from relae_jax.settings import BUILT_IN
 
 QUICK_SWEEP = {"alpha": "0:1:6"}
 """What `train.py` sweeps on digits when it is given no study."""
@@ -21,47 +22,53 @@ TABLE_RECIPE: dict[str, Any] = {
 }
 """Where the defaults for tables differ from those in `settings.py`. `table_defaults` adds the rest."""
 
-LEARNING_RATES = {"adam": 2e-3, "sgd": 0.2, "momentum": 0.02}
-TABLE_LEARNING_RATES = LEARNING_RATES | {"adam": 5e-3}
+VERSION_1 = {"precision": "float32", "gram_gradient": "literal"}
+"""A study keeps the defaults of the format version that it was started in. These differ from today's."""
+
+TABLE_LEARNING_RATES = {"adam": 5e-3, "adamw": 5e-3}
 IMAGE_STEPS, TABLE_STEPS, FEWEST_EPOCHS = 3000, 1000, 10
 ENOUGH_ROWS = 500_000
 """A long table gets fewer than `FEWEST_EPOCHS`, once they have shown this many rows."""
 
-_PLAIN: dict[str, Any] = {name: field.default for name, field in FIELDS.items() if name not in DATA_OPTIONS}
 
-
-def with_defaults(given: dict[str, Any], data: Dataset) -> dict[str, Any]:
-    """Every training setting: those given, and the defaults for this kind of data."""
-    settings = dict(_PLAIN)
-    if not data.is_images:
-        settings |= table_defaults(given, *data.x.shape)
+def plain_defaults(
+    given: Mapping[str, Any], of_parts: Mapping[str, Any], rate: float | None
+) -> dict[str, Any]:
+    """Every setting: those given, and the defaults that need no data. `rate` is the optimizer's."""
+    settings = {name: field.default for name, field in BUILT_IN.items()} | dict(of_parts)
     if given.get("network") == "conv":
         settings["hidden"] = (32, 64, 128)
     settings |= given
     if settings["learning_rate"] is None:
-        rates = LEARNING_RATES if data.is_images else TABLE_LEARNING_RATES
-        settings["learning_rate"] = rates[settings["optimizer"]]
+        settings["learning_rate"] = rate
     if settings["code_activation"] is None:
         bounded = settings["activation"] in ("sigmoid", "tanh")
         settings["code_activation"] = settings["activation"] if bounded else "linear"
-    if settings["epochs"] is None:
-        settings["epochs"] = default_epochs(data, settings["batch_size"])
-    if settings["decay_epochs"] is None:
-        settings["decay_epochs"] = float(settings["epochs"])
+    return settings
+
+
+def data_defaults(given: dict[str, Any], data: Dataset, version: int, output: str | None) -> dict[str, Any]:
+    """The defaults that follow the data. `output` is the one that is given, or that the likelihood needs."""
+    settings = dict(VERSION_1) if version == 1 else {}
+    if not data.is_images:
+        settings |= table_defaults(given, *data.x.shape)
+    if output == "counts":
+        settings["scaling"] = "none"
+    elif output == "sigmoid":
+        settings["scaling"] = "auto"  # these need inputs in [0, 1]
+    settings["epochs"] = default_epochs(data, given.get("batch_size", settings.get("batch_size", 128)))
     return settings
 
 
 def table_defaults(given: dict[str, Any], rows: int, columns: int) -> dict[str, Any]:
     """The table recipe, with the settings that follow the table's size."""
     latent = given.get("latent", max(1, min(16, columns // 2)))
-    settings = TABLE_RECIPE | {
+    return TABLE_RECIPE | {
         "latent": latent,
         "hidden": (max(128, 2 * latent),),
         "batch_size": 64 if rows < 50_000 else 256,
+        "learning_rate": TABLE_LEARNING_RATES.get(given.get("optimizer", "adam")),
     }
-    if given.get("loss") == "cross-entropy" or given.get("output") == "sigmoid":
-        settings["scaling"] = "auto"  # these need inputs in [0, 1]
-    return settings
 
 
 def default_epochs(data: Dataset, batch_size: int) -> int:

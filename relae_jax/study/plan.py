@@ -1,45 +1,32 @@
-"""From a study to its runs, and from runs to compile groups. Nothing here computes on a device."""
+"""From a study's runs to its compile groups. A stored study keeps its groups, and new runs form new ones."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from flax.core import FrozenDict
 
-from relae_jax.core.corruptions import CORRUPTIONS
-from relae_jax.core.objective import Model, Objective
-from relae_jax.data.folds import Fold, make_folds, rare_classes
-from relae_jax.data.options import DataOptions
+from relae_jax.core.algorithm import Algorithm
+from relae_jax.core.objective import last_layer_form
+from relae_jax.data.dataset import Dataset
+from relae_jax.data.folds import Fold
 from relae_jax.data.origin import Source
-from relae_jax.data.preprocessing import is_pixels
-from relae_jax.errors import InputError, check_limit
-from relae_jax.kernels.last_layer import choose_implementation
+from relae_jax.errors import check_limit
+from relae_jax.kernels.last_layer import check_fused
 from relae_jax.models import get_model
 from relae_jax.networks.network import Network
-from relae_jax.settings import Duration, Hyper, Spec, Split
-from relae_jax.study.checks import DATA_OPTIONS, TERM_SETTINGS
-from relae_jax.study.defaults import with_defaults
-from relae_jax.study.resolving import architecture_for, check_together, used_settings
+from relae_jax.settings import BUILT_IN, Duration
+from relae_jax.storage.store import Store
+from relae_jax.study.assembly import HYPER, is_whole
+from relae_jax.study.runs import Run, RunMaker, part_of
+from relae_jax.study.stored import StoredStudy
 from relae_jax.study.study import Study
+from relae_jax.study.warm_start import WarmStart
 
-Part = TypeVar("Part", DataOptions, Split, Spec, Duration)
-HYPER = frozenset(field.name for field in fields(Hyper))
-MODEL_SPEC = frozenset({"relation", "neighbours", "kernel"})
-"""The static settings that only some models read."""
-
-
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """One data set under one `Split`."""
-
-    source: Source
-    folds: list[Fold]
-
-    @cached_property
-    def pixels(self) -> dict[Fold, bool]:
-        return {fold: is_pixels(self.source.dataset, fold.train.indices) for fold in self.folds}
+SWITCHES = ("clip_norm", "dropout", "warmup_epochs")
+"""With the corruptions' strengths, the numbers that stay out of the program where they are 0 in every run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +38,32 @@ class Member:
     runs: list[int] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Group:
-    """Members that share one compiled program."""
+    """Members that share one compiled program. Two groups are equal where their members could be one's."""
 
     source: Source
-    objective: Objective
+    start: WarmStart | None
+    algorithm: Algorithm
+    network: Network
     duration: Duration
+    pretrain_epochs: int
     batch: int
     steps: int
-    members: list[Member]
+    labels: np.ndarray | None = field(compare=False)
+    members: list[Member] = field(compare=False, default_factory=list)
 
     @property
     def epochs(self) -> int:
         return self.duration.epochs or 0
+
+    @property
+    def depth(self) -> int:
+        return len(self.network.architecture.hidden) + 1
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.members[0].fold.train.dataset
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -84,113 +83,122 @@ class Plan:
     """Each run's data set, fold and resolved settings; None where its model ignores one."""
     groups: list[Group]
     notes: list[str]
+    stored: StoredStudy
+    rivals: list[list[int]]
+    """For each group, the earlier groups that it would have been part of, had the study not grown."""
 
     @property
     def sources(self) -> list[Source]:
         return list(dict.fromkeys(group.source for group in self.groups))
 
 
-def make_plan(study: Study, decay_epochs: Sequence[float | None] = ()) -> Plan:
-    """Read the data, split it and group the runs. `decay_epochs` are each run's stored defaults."""
-    for given in study.combinations():  # misspelt models are refused before any file is read
-        get_model(given.get("model", "bae"))
-    planner = _Planner(decay_epochs)
+def make_plan(study: Study, store: Store | None = None) -> Plan:
+    """Read the data, split it and group the runs. A study in `store` must be part of this one."""
+    for name in {given.get("model", "bae") for given in study.combinations()}:
+        get_model(name)  # misspelt models are refused before any file is read
+    stored = StoredStudy(store or Store())
+    maker, runs = RunMaker(stored), []
     for given in study.combinations():
-        planner.add(given)
-    groups = [Group(*key, list(members.values())) for key, members in planner.groups.items()]
-    ignored = sorted((study.settings.keys() | study.sweep.keys()) & (HYPER | MODEL_SPEC) - planner.used)
-    notes = [*planner.notes, *(f"{name} has no effect with these settings" for name in ignored)]
-    notes += dict.fromkeys(filter(None, map(_idle_halving, groups)))
-    return Plan(study, planner.runs, [_without_idle_corruptions(group) for group in groups], notes)
+        runs += maker.runs(given)
+        check_limit("runs", len(runs))
+    runs = stored.in_order(runs)
+    groups = _grouped(runs, stored)
+    read = set().union(*(run.read for run in runs))
+    ignored = sorted(
+        {name for run in runs for name in run.ignored if name in (*study.settings, *study.axes)} - read
+    )
+    notes = [*maker.notes, *(f"{name} has no effect with these settings" for name in ignored)]
+    notes += dict.fromkeys(filter(None, [*map(_ended_schedule, runs), *map(_idle_halving, groups)]))
+    earlier: dict[Group, list[int]] = defaultdict(list)
+    rivals = []
+    for number, group in enumerate(groups):
+        rivals.append(list(earlier[group]))
+        earlier[group].append(number)
+    return Plan(study, [run.row() for run in runs], list(map(_switched_off, groups)), notes, stored, rivals)
 
 
-class _Planner:
-    def __init__(self, decay_epochs: Sequence[float | None]) -> None:
-        self.decay_epochs = decay_epochs
-        self.sources: dict[Any, Source] = {}
-        self.partitions: dict[Any, Partition] = {}
-        self.objectives: dict[Any, Objective] = {}
-        self.groups: dict[tuple[Source, Objective, Duration, int, int], dict[Any, Member]] = {}
-        self.runs: list[dict[str, Any]] = []
-        self.notes: dict[str, None] = {}
-        self.used: set[str] = set()
+def _grouped(runs: list[Run], stored: StoredStudy) -> list[Group]:
+    groups: list[Group] = []
+    members: dict[Any, Member] = {}
+    maker = _GroupMaker()
 
-    def add(self, given: dict[str, Any]) -> None:
-        """Add the runs of one point of the sweep, one for each fold."""
-        source = self.source(given.pop("data"), _part(DataOptions, given))
-        settings: dict[str, Any] = {**TERM_SETTINGS, **with_defaults(given, source.dataset)}
-        if "decay_epochs" not in given and len(self.runs) < len(self.decay_epochs):
-            settings["decay_epochs"] = self.decay_epochs[len(self.runs)]
-        model, duration = get_model(settings["model"]), _part(Duration, settings)
-        used = used_settings(model, settings)
-        check_together(settings, used, source.dataset, source.name)
-        self.used |= used
-        if (
-            "decay_epochs" in used - given.keys()
-            and (length := settings["decay_epochs"]) < settings["epochs"]
-        ):
-            self.notes[f"the stored schedule ends at epoch {length:g}; later epochs keep its last rate"] = (
-                None
-            )
-        partition = self.partition(source, _part(Split, settings))
-        sizes = [len(fold.train) for fold in partition.folds]
-        batch = min(settings["batch_size"], *sizes)
-        spec = _part(Spec, {name: v for name, v in settings.items() if name not in MODEL_SPEC - used})
-        values = {name: settings[name] for name in sorted(used)}
-        unused = (HYPER | MODEL_SPEC | TERM_SETTINGS.keys()) - used - given.keys()
-        row = {
-            name: None if name in unused else v for name, v in settings.items() if name not in DATA_OPTIONS
-        }
-        for fold in partition.folds:
-            objective = self.objective(model, replace(spec, model=""), partition, fold, batch)
-            # Folds of about one size take the same steps, so that they can train together.
-            size = max(sizes) if len(fold.train) > 0.9 * max(sizes) else len(fold.train)
-            members = self.groups.setdefault(
-                (source, objective, duration, batch, math.ceil(size / batch)), {}
-            )
-            members.setdefault((fold, *values.items()), Member(fold, values)).runs.append(len(self.runs))
-            a = objective.network.architecture
-            resolved = {"hidden": a.hidden, "output": a.output, "precision": a.precision}
-            options = {name: given[name] for name in DATA_OPTIONS if name in given}
-            self.runs.append({"data": source.name, "fold": fold.index} | row | resolved | options)
-        check_limit("runs", len(self.runs))
+    for record in stored.groups:
+        static = set(record.get("static", ()))
+        made = [maker.group(runs[number], static) for numbers in record["runs"] for number in numbers]
+        stored.check_network(record, made)
+        groups.append(replace(made[0], members=[]))
+        for numbers in record["runs"]:
+            run = runs[numbers[0]]
+            member = Member(run.fold, _numbers(run, made[0]), list(numbers))
+            groups[-1].members.append(member)
+            members[made[0], run.fold, *member.values.items()] = member
 
-    def source(self, data: Any, options: DataOptions) -> Source:
-        key = data if isinstance(data, str) else None, options
-        if key not in self.sources:
-            source = Source.read(data, options)
-            if any(
-                old.name == source.name and old.location != source.location for old in self.sources.values()
-            ):
-                raise InputError(f"two data sets of this study are called {source.name}; rename one")
-            self.sources[key] = source
-        return self.sources[key]
-
-    def partition(self, source: Source, split: Split) -> Partition:
-        if (source, split) not in self.partitions:
-            check_limit("runs", split.folds or 1)
-            self.partitions[source, split] = Partition(source, make_folds(source.dataset, **vars(split)))
-            if not split.all_rows and (rare := rare_classes(source.dataset, split.folds)):
-                names = ", ".join(map(str, rare[:10])) + (", ..." if len(rare) > 10 else "")
-                self.notes[f"{source.name}: classes too rare to be in every split: {names}"] = None
-        return self.partitions[source, split]
-
-    def objective(self, model: Model, spec: Spec, partition: Partition, fold: Fold, batch: int) -> Objective:
-        if (model, spec, fold) not in self.objectives:
-            a = architecture_for(spec, model, fold, partition.pixels[fold])
-            if a.precision != spec.precision:
-                self.notes[
-                    "the inputs vary too little about their mean to be rounded: using precision highest"
-                ] = None
-            objective = Objective(model, Network.named(a), spec)
-            width = (*a.hidden, a.latent)[0] if objective.network.is_dense else None
-            chosen = choose_implementation(spec.implementation, objective.form, batch, width)
-            self.objectives[model, spec, fold] = replace(objective, spec=replace(spec, implementation=chosen))
-        return self.objectives[model, spec, fold]
+    first = stored.run_count
+    static, new = _static_settings(runs[first:]), {}
+    for number, run in enumerate(runs[first:], first):
+        group = maker.group(
+            run, {name for name in static if name in run.read and run.parts.may_be_static(name)}
+        )
+        values = _numbers(run, group)
+        key = group, run.fold, *values.items()
+        if key not in members:
+            members[key] = Member(run.fold, values)
+            new.setdefault(group, replace(group, members=[])).members.append(members[key])
+        members[key].runs.append(number)
+    return [*groups, *new.values()]
 
 
-def _part(kind: type[Part], settings: dict[str, Any]) -> Part:
-    return kind(**{name: settings[name] for name in kind.__dataclass_fields__ if name in settings})
+def _numbers(run: Run, group: Group) -> dict[str, Any]:
+    return {name: run.settings[name] for name in sorted(run.read) if name not in group.algorithm.settings}
+
+
+def _static_settings(runs: list[Run]) -> set[str]:
+    """The users' settings that are words or whole numbers, by default and in all of these runs."""
+    values = defaultdict(list)
+    for run in runs:
+        for name in filter(run.parts.may_be_static, run.read):
+            values[name].append(run.settings[name])
+    return {name for name in values if is_whole(values[name])}
+
+
+class _GroupMaker:
+    """Makes each algorithm and network once."""
+
+    def __init__(self) -> None:
+        self.algorithms: dict[Any, Algorithm] = {}
+        self.networks: dict[Any, Network] = {}
+
+    def group(self, run: Run, static: set[str]) -> Group:
+        """The run's group, with no members. The users' settings in `run.settings` get their types."""
+        settings, a, partition = run.settings, run.architecture, run.partition
+        for name in run.read - BUILT_IN.keys():
+            settings[name] = run.parts.typed(name, settings[name], name in static)
+        fixed = {name: settings[name] for name in sorted(run.read & BUILT_IN.keys() - HYPER | static)}
+        key = settings["model"], settings["optimizer"], *fixed.items()
+        if key not in self.algorithms:
+            self.algorithms[key] = run.parts.algorithm(fixed)
+        if a not in self.networks:
+            self.networks[a] = Network.named(a)
+        algorithm, network = self.algorithms[key], self.networks[a]
+        if settings["implementation"] == "fused":
+            form = last_layer_form(algorithm.model, algorithm.likelihood, a, fixed)
+            check_fused(form, run.batch, (*a.hidden, a.latent)[0] if network.is_dense else None)
+        length = part_of(Duration, settings), settings["pretrain_epochs"], run.batch, run.steps
+        return Group(partition.source, partition.start, algorithm, network, *length, partition.labels)
+
+
+def _switched_off(group: Group) -> Group:
+    algorithm, first = group.algorithm, group.members[0].values
+    names = (name for name in (*SWITCHES, *algorithm.model.strengths) if name in first)
+    off = {name: 0.0 for name in names if not any(member.values[name] for member in group.members)}
+    return replace(group, algorithm=replace(algorithm, settings=FrozenDict({**algorithm.settings, **off})))
+
+
+def _ended_schedule(run: Run) -> str | None:
+    length = run.settings["decay_epochs"]
+    if "decay_epochs" in run.read - run.given.keys() and length < run.settings["epochs"]:
+        return f"the stored schedule ends at epoch {length:g}; later epochs keep its last rate"
+    return None
 
 
 def _idle_halving(group: Group) -> str | None:
@@ -198,14 +206,5 @@ def _idle_halving(group: Group) -> str | None:
     if at and min(at) >= group.epochs:
         return f"halve_at has no effect within {group.epochs} epochs"
     if at and len(group.members) == len(group.folds):
-        return "halving drops nothing here: it compares only runs that share a network, model and fold"
+        return "halving compares only runs that share a network, model and fold, and some here have no rival"
     return None
-
-
-def _without_idle_corruptions(group: Group) -> Group:
-    """Leave out of the program the corruptions whose strength is 0 for every member."""
-    model = group.objective.model
-    active = tuple(
-        n for n in CORRUPTIONS if n in model.corruptions and any(m.values[n] for m in group.members)
-    )
-    return replace(group, objective=replace(group.objective, model=replace(model, corruptions=active)))

@@ -1,85 +1,94 @@
-"""What one run's settings mean for its data: which are read, which clash, and the network that they give."""
+"""What one run's settings mean for its data: their defaults, which clash, and the network that they give."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
-from relae_jax.core.corruptions import FOR_IMAGES
-from relae_jax.core.objective import Model
+from relae_jax.core.corruptions import active_corruptions
+from relae_jax.core.inputs import label_format
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
-from relae_jax.networks.architecture import Architecture, log_widths
-from relae_jax.settings import Spec
+from relae_jax.host.device import policy
+from relae_jax.networks.architecture import Architecture, architecture_for
+from relae_jax.networks.network import BUILT_IN, NETWORKS
+from relae_jax.study.assembly import Parts, check_parts, find_part
+from relae_jax.study.defaults import data_defaults, plain_defaults
+
+LEAST_NARROWED = {"cpu": 1 << 19, "gpu": 1 << 19, "tpu": 1 << 19}
+"""`auto` precision is bfloat16 once batch × features × the first layer's width reaches this."""
 
 
-def used_settings(model: Model, settings: dict[str, Any]) -> set[str]:
-    """The settings of `Hyper`, and the model's own static ones, that a run reads."""
-    used = {"learning_rate", "warmup_epochs", "tolerance", "patience", *model.settings}
-    if settings["optimizer"] == "momentum":
-        used.add("momentum")
-    if settings["kernel"] != "cosine":
-        used.discard("temperature")
-    if settings["schedule"] != "constant":
-        used.add("decay_epochs")
-    return used
+def resolve(given: dict[str, Any], data: Dataset, version: int) -> tuple[Parts, dict[str, Any]]:
+    """A run's parts, and every one of its settings."""
+    output = find_part("loss", given.get("loss", "squared")).output or given.get("output")
+    given = {name: v for name, v in given.items() if v is not None or name not in ("learning_rate", "epochs")}
+    following = data_defaults(given, data, version, output)
+    parts = Parts.named(plain_defaults(given, following, None))
+    settings = plain_defaults(given, following | parts.defaults, parts.optimizer.rate)
+    settings["decay_epochs"] = settings["decay_epochs"] or float(settings["epochs"])
+    return parts, settings
 
 
-def check_together(settings: dict[str, Any], used: set[str], data: Dataset, data_name: str) -> None:
-    """Refuse settings that cannot go together."""
+def check_together(parts: Parts, settings: dict[str, Any], data: Dataset, data_name: str) -> None:
+    """Refuse settings that cannot go together, or with this data."""
+    check_parts(parts, settings)
     for name in ("halve_at", "keep_best"):
         if settings[name] and not settings["validation"]:
             raise InputError(f"{name} chooses on validation rows; add --validation 0.1")
-    for first, second in (("all_rows", "folds"), ("depth", "width_rule")):
-        if settings[first] and settings[second]:
-            raise InputError(f"{first} and {second} cannot go together; choose one")
-    for name in ("tied", "pretrain_epochs", "depth", "width_rule"):
-        if settings[name] and settings["network"] != "dense":
-            raise InputError(f"{name} is for the dense network, not for {settings['network']}")
-    unbounded = settings["output"] == "linear" or settings["scaling"] not in ("auto", "minmax")
-    if settings["loss"] == "cross-entropy" and unbounded:
-        raise InputError("cross-entropy needs a sigmoid output, and scaling auto or minmax")
+    if settings["all_rows"] and settings["folds"]:
+        raise InputError("all_rows and folds cannot go together; choose one")
+    scalings = {"sigmoid": ("auto", "minmax"), "counts": ("none",)}.get(parts.likelihood.output or "")
+    scalings = ("none",) if settings["output"] == "counts" else scalings
+    if scalings and settings["scaling"] not in scalings:
+        raise InputError(f"{settings['loss']} needs scaling {' or '.join(scalings)}")
     if not data.is_images:
-        spatial = [name for name in FOR_IMAGES if name in used and settings[name]]
+        corruptions = active_corruptions(parts.model.strengths, settings)
+        spatial = [name for c in corruptions if c.images for name in c.strengths if settings[name]]
         if spatial or settings["network"] == "conv":
             raise InputError(f"{[*spatial, 'the conv network'][0]} needs images, but {data_name} is a table")
 
 
-def architecture_for(spec: Spec, model: Model, fold: Fold, pixels: bool) -> Architecture:
-    """The network that `spec` means for this fold's rows, which may be `pixels`."""
-    data, features = fold.train.dataset, fold.preprocessor.width
-    unit_range = spec.loss == "cross-entropy" or (pixels and _within_unit_range(fold))
-    hidden = (spec.latent,) * (spec.depth - 1) if spec.depth else spec.hidden
-    return Architecture(
-        network=spec.network,
-        shape=(*data.x.shape[1:], 1)[:3] if data.is_images else (features,),
-        hidden=log_widths(features, spec.latent) if spec.width_rule else hidden,
-        latent=spec.latent,
-        activation=spec.activation,
-        code_activation=spec.code_activation or "linear",
-        output=("sigmoid" if unit_range else "linear") if spec.output == "auto" else spec.output,
-        tied=spec.tied,
-        init=spec.init,
-        variational=model.variational,
-        precision="highest" if _needs_every_bit(spec, fold) else spec.precision,
-    )
+def term_labels(data: Dataset) -> np.ndarray | None:
+    """The labels as terms get them: class numbers or float32 targets, and 0 where a row has none."""
+    if data.y is None:
+        return None
+    known, classes = data.labelled, data.task == "classification"
+    y = np.zeros(data.y.shape, np.int32 if classes else np.float32)
+    y[known] = np.unique(data.y[known], return_inverse=True)[1] if classes else data.y[known]
+    return y
+
+
+def fold_architecture(
+    parts: Parts, settings: dict[str, Any], fold: Fold, pixels: bool, labels: np.ndarray | None, batch: int
+) -> Architecture:
+    """The network for this fold's rows, which may be `pixels`, on this device."""
+    data, sample = fold.train.dataset, _spread_sample(fold, 512)
+    output = parts.likelihood.output
+    if output == "counts" and sample.min() < 0:
+        raise InputError(f"{settings['loss']} is for counts, but the data holds {sample.min():g}")
+    if not output and pixels and sample.min() >= 0 and sample.max() <= 1:  # standardized pixels are not
+        output = "sigmoid"
+    shape = data.x.shape[1:] if data.is_images else (fold.preprocessor.width,)
+    a = replace(architecture_for(settings, shape, parts.model.variational, output), **label_format(labels))
+    return replace(a, precision=_precision(a, sample, batch))
 
 
 def _spread_sample(fold: Fold, count: int) -> np.ndarray:
+    count = max(2, min(count, (1 << 22) // fold.preprocessor.width))
     return fold.train.features(slice(None, None, math.ceil(len(fold.train) / count)))
 
 
-def _within_unit_range(fold: Fold) -> bool:
-    """Whether pixels are still in [0, 1] once scaled: standardized or unscaled bytes are not."""
-    sample = _spread_sample(fold, 64)
-    return bool(sample.min() >= 0 and sample.max() <= 1)
-
-
-def _needs_every_bit(spec: Spec, fold: Fold) -> bool:
-    """Rounded operands keep the signal only if the spread is at least a sixteenth of the mean."""
-    if spec.precision == "highest" or (spec.precision == "float32" and jax.default_backend() == "cpu"):
-        return False
-    sample = _spread_sample(fold, 512).astype(np.float64)
-    return bool(np.sum(sample.mean(axis=0) ** 2) > 16**2 * sample.var(axis=0).sum())
+def _precision(a: Architecture, sample: np.ndarray, batch: int) -> str:
+    device, chosen = policy(), a.precision
+    if chosen == "auto":
+        large = batch * a.features * (*a.hidden, a.latent)[0] >= LEAST_NARROWED[device.platform]
+        ours = NETWORKS.get(a.network) in BUILT_IN  # the widths say nothing of a user's network
+        chosen = "bfloat16" if device.has_bfloat16 and large and ours else "float32"
+    if chosen == "highest" or (chosen == "float32" and device.on_cpu):
+        return chosen
+    # Rounded operands keep the signal only if the spread is at least a sixteenth of the mean.
+    sample = sample.astype(np.float64)
+    return "highest" if np.sum(sample.mean(axis=0) ** 2) > 16**2 * sample.var(axis=0).sum() else chosen

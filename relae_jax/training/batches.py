@@ -2,24 +2,32 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Literal
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from relae_jax.data.blocks import is_sparse, row_width
-from relae_jax.data.folds import Fold
+from relae_jax.core import trees
+from relae_jax.core.forward import Batch
+from relae_jax.data.blocks import is_sparse, row_width, spans
+from relae_jax.data.folds import Fold, Rows
+from relae_jax.host import memory
+from relae_jax.host.device import policy
 from relae_jax.neighbours import neighbour_graph
 from relae_jax.study.plan import Group
-from relae_jax.training import devices, memory
+from relae_jax.training import devices
+from relae_jax.training.preview import companions
+from relae_jax.training.vectorize import DeviceRows
 
 PREPARED_BYTES = 64 << 20
 CPU_RESIDENT_BYTES = 1 << 30
 BLOCK_BYTES = 32 << 20
+VALIDATION_SHARE, VALIDATION_VALUES = 0.125, 1 << 22
+"""The validation curves use at most this share of an epoch's steps, and this many values of a fold."""
 
 Placement = Literal["prepared", "resident", "streamed"]
-Graphs = dict[tuple[Fold, int], np.ndarray]
+Graphs = dict[tuple[Rows, int], np.ndarray]
 
 
 def choose_placement(group: Group) -> tuple[Placement, int]:
@@ -29,8 +37,9 @@ def choose_placement(group: Group) -> tuple[Placement, int]:
     resident: one raw copy, with each fold's preprocessing applied after the gather.
     streamed: the host reads and preprocesses a block of batches while the device trains on the last.
     """
-    x, scalings = group.source.dataset.x, [fold.preprocessor for fold in group.folds]
-    room = CPU_RESIDENT_BYTES if memory.on_cpu() else memory.device_bytes() // 2
+    x, scalings = group.dataset.x, [fold.preprocessor for fold in group.folds]
+    room = CPU_RESIDENT_BYTES if policy().on_cpu else memory.device_bytes() // 2
+    room = min(room, memory.host_bytes() // 4)  # the host holds a dense copy on the way
     prepared = sum(4 * len(fold.train) * fold.preprocessor.width for fold in group.folds)
     if prepared <= min(PREPARED_BYTES, room):
         return "prepared", prepared
@@ -41,74 +50,119 @@ def choose_placement(group: Group) -> tuple[Placement, int]:
     return ("prepared", prepared) if prepared <= room else ("streamed", 2 * BLOCK_BYTES)
 
 
-class Feed:
+class Batches:
     """Folds are given by their position in `group.folds`. `graphs` is a cache that groups share."""
 
-    def __init__(self, group: Group, graphs: Graphs) -> None:
-        self.group, self.graphs = group, graphs
+    def __init__(self, group: Group, graphs: Graphs, with_labels: bool = False) -> None:
+        self.group, self.graphs, self.with_labels = group, graphs, with_labels
         self.placement, self.bytes = choose_placement(group)
         self._starts = np.cumsum([0, *(len(fold.train) for fold in group.folds)])
-        self._data: dict[Mesh, jax.Array] = {}
+        self._on_devices: dict[Mesh, DeviceRows] = {}
 
-    def data(self, mesh: Mesh) -> jax.Array | None:
-        """The rows (n, columns) on every device; None when they are streamed."""
-        if self.placement != "streamed" and mesh not in self._data:
-            x = self.group.source.dataset.x
-            if self.placement == "prepared":
-                x = np.concatenate([fold.train.features() for fold in self.group.folds])
-            x = np.asarray(x, np.uint8 if x.dtype == np.uint8 else np.float32).reshape(len(x), -1)
-            self._data = {mesh: devices.put(x, mesh, replicate=True)}
-        return self._data.get(mesh)
+    def on_devices(self, mesh: Mesh) -> DeviceRows:
+        if mesh not in self._on_devices:
+            rows = DeviceRows(self._training_rows(), self._validation)
+            self._on_devices = {mesh: devices.put(rows, mesh, replicate=True)}
+        return self._on_devices[mesh]
 
     def preprocessors(self, folds: np.ndarray) -> Any:
         """Those that the device must apply, stacked by lane."""
         if self.placement != "resident":
             return None
-        return jax.tree.map(
-            lambda *parts: np.stack(parts), *(self.group.folds[f].preprocessor for f in folds)
-        )
+        return trees.stacked([self.group.folds[fold].preprocessor for fold in folds])
 
-    def blocks(self, folds: np.ndarray, epoch: int) -> Iterator[np.ndarray]:
-        """The epoch's batches for lanes of these folds, as `batching.advance` takes them."""
-        orders = {fold: self.order(self.group.folds[fold], epoch) for fold in set(folds.tolist())}
-        if self.placement != "streamed":
-            for fold, order in orders.items():
-                prepared = self.placement == "prepared"
-                orders[fold] = (
-                    order + self._starts[fold] if prepared else self.group.folds[fold].train.indices[order]
-                )
-            yield np.array([orders[fold] for fold in folds.tolist()], np.int32)
-            return
-        step_bytes = 4 * len(folds) * orders[folds[0]][0].size * self.group.folds[0].preprocessor.width
-        count = min(self.group.steps, math.ceil(self.group.steps * step_bytes / BLOCK_BYTES))
-        for steps in np.array_split(np.arange(self.group.steps), count):
-            rows = {fold: self._rows(self.group.folds[fold], order[steps]) for fold, order in orders.items()}
-            yield np.stack([rows[fold] for fold in folds]) if len(folds) > 1 else rows[folds[0]][None]
-
-    def order(self, fold: Fold, epoch: int) -> np.ndarray:
-        """(steps, batch, 1 + companions) positions among the fold's training rows.
+    def orders(self, folds: np.ndarray, epoch: int) -> dict[int, np.ndarray]:
+        """For each of these folds, the epoch's (steps, batch, 1 + companions) positions in its training rows.
 
         Every row comes once; the last batch is filled from the first, so nothing is ever padded.
         """
-        group, model = self.group, self.group.objective.model
-        generator = np.random.default_rng([fold.seed, fold.index, epoch % 2**32])
-        size = group.steps * group.batch
-        order = generator.permutation(len(fold.train))[np.arange(size) % len(fold.train), None]
-        if model.paired or model.neighbourhoods:
-            graph = self._graph(fold)
-            count = graph.shape[1]  # the neighbours follow in turn from a random first one
-            turns = generator.integers(count, size=(size, 1)) + np.arange(
-                count if model.neighbourhoods else 1
+        group, orders = self.group, {}
+        for position in set(folds.tolist()):
+            fold = group.folds[position]
+            generator = np.random.default_rng([fold.seed, fold.index, epoch % 2**32])
+            order = self._order(fold.train, fold.seed, group.steps * group.batch, generator)
+            orders[position] = order.reshape(group.steps, group.batch, -1)
+        return orders
+
+    def blocks(self, orders: dict[int, np.ndarray], folds: np.ndarray) -> Iterator[Batch]:
+        """The batches of `orders` for lanes of these folds, as `vectorize.advance` takes them."""
+        group, count = self.group, 1
+        if self.placement == "streamed":
+            step_bytes = 4 * len(folds) * orders[folds[0]][0].size * group.folds[0].preprocessor.width
+            count = min(group.steps, math.ceil(group.steps * step_bytes / BLOCK_BYTES))
+        for steps in np.array_split(np.arange(group.steps), count):
+            made = {
+                fold: self._block(fold, orders[fold][steps[0] : steps[-1] + 1])
+                for fold in set(folds.tolist())
+            }
+            yield (
+                trees.stacked([made[fold] for fold in folds])
+                if len(folds) > 1
+                else trees.take(made[folds[0]], None)
             )
-            order = np.hstack([order, graph[order, turns % count]])
-        return order.reshape(group.steps, group.batch, -1)
 
-    def _graph(self, fold: Fold) -> np.ndarray:
-        key = fold, max(1, min(self.group.objective.spec.neighbours, len(fold.train) - 1))
-        if key not in self.graphs:
-            self.graphs[key] = neighbour_graph(fold.train, key[1], fold.seed)
-        return self.graphs[key]
+    def _block(self, position: int, order: np.ndarray) -> Batch:
+        train = self.group.folds[position].train
+        if self.placement == "streamed":
+            return self._read(train, order)
+        numbers = order + self._starts[position] if self.placement == "prepared" else train.indices[order]
+        return self._labelled(numbers.astype(np.int32), train, order)
 
-    @staticmethod
-    def _rows(fold: Fold, order: np.ndarray) -> np.ndarray:
-        return fold.train.features(order.ravel()).reshape(*order.shape, -1)
+    def _read(self, rows: Rows, order: np.ndarray) -> Batch:
+        return self._labelled(rows.features(order.ravel()).reshape(*order.shape, -1), rows, order)
+
+    def _labelled(self, values: Any, rows: Rows, order: np.ndarray) -> Batch:
+        if not self.with_labels or self.group.labels is None:
+            return Batch(values)
+        numbers = rows.indices[order[..., 0]]
+        return Batch(values, self.group.labels[numbers], rows.dataset.labelled[numbers])  # type: ignore[arg-type]
+
+    def _order(self, rows: Rows, seed: int, size: int, generator: np.random.Generator) -> np.ndarray:
+        order = np.resize(generator.permutation(len(rows)).astype(np.int32), size)
+        model = self.group.algorithm.model
+        if not (model.paired or model.neighbourhoods):
+            return order[:, None]
+        count = max(1, min(self.group.algorithm.settings["neighbours"], len(rows) - 1))
+        count = companions(self.group) if model.neighbourhoods else count
+        if (rows, count) not in self.graphs:
+            self.graphs[rows, count] = neighbour_graph(rows, count, seed)
+        graph = self.graphs[rows, count]
+        if model.neighbourhoods and not model.paired:
+            return np.column_stack([order, graph.take(order, axis=0)])
+        turns = generator.integers(count, size=(size, 1)) + np.arange(
+            companions(self.group)
+        )  # a partner first
+        return np.column_stack([order, graph[order[:, None], turns % count]])
+
+    def _training_rows(self) -> np.ndarray | None:
+        x, folds = self.group.dataset.x, self.group.folds
+        if self.placement == "resident":
+            return np.asarray(x, np.uint8 if x.dtype == np.uint8 else np.float32).reshape(len(x), -1)
+        if self.placement == "streamed":
+            return None
+        rows = np.empty((self._starts[-1], folds[0].preprocessor.width), np.float32)
+        for fold, start in zip(folds, self._starts, strict=False):
+            for span in spans(len(fold.train), rows.shape[1]):
+                rows[start : start + len(fold.train)][span] = fold.train.features(span)
+        return rows
+
+    @cached_property
+    def _validation(self) -> Batch | None:
+        """The same batches for every epoch. A validation row's neighbours are other validation rows."""
+        group = self.group
+        fewest = min((len(fold.validation) for fold in group.folds if len(fold.validation)), default=0)
+        if not fewest:
+            return None
+        batch, width = min(group.batch, fewest), (1 + companions(group)) * group.network.architecture.features
+        steps = int(
+            max(1, min(fewest // batch, VALIDATION_SHARE * group.steps, VALIDATION_VALUES // (batch * width)))
+        )
+
+        def batches(fold: Fold) -> Batch:
+            rows = fold.validation if len(fold.validation) else fold.train  # those values are thrown away
+            order = self._order(
+                rows, fold.seed, steps * batch, np.random.default_rng([fold.seed, fold.index])
+            )
+            return self._read(rows, order.reshape(steps, batch, -1))
+
+        return trees.stacked(list(map(batches, group.folds)))

@@ -1,96 +1,152 @@
-"""Some of a group's members on the devices, trained an epoch at a time."""
+"""Some of a group's members on the devices, trained an epoch at a time.
 
-from collections.abc import Iterator
+A chunk is cut into shards of one shape. Accelerators get a single shard. A CPU gets many small ones, and
+a thread for each core trains them whole: a step's products are too small to share well between cores.
+"""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
-from relae_jax.study.plan import Group
+from relae_jax.core import trees
+from relae_jax.core.forward import Batch
 from relae_jax.training import devices
-from relae_jax.training.batches import Feed
+from relae_jax.training.batches import Batches
+from relae_jax.training.chunk_shapes import ChunkShape
 from relae_jax.training.constants import Constants
-from relae_jax.training.state import Ledger, assign, take
-from relae_jax.training.step import RUNNING, Program
+from relae_jax.training.epoch import RUNNING, RunState, pretraining
+from relae_jax.training.state import GroupState
 from relae_jax.training.validation import pretrained_layer
-from relae_jax.training.vectorize import Clock, Lanes, Layout, advance, close, train_epoch
+from relae_jax.training.vectorize import Clock, Lanes, advance, close, train_epoch
+
+Outcome = tuple[RunState, Any]
+"""A shard's state after an epoch, and that epoch's losses."""
 
 
-def _stacked(trees: list[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-class Pack:
+class Chunk:
     """`places` (lanes, width) holds members that are at the same epoch; `real` marks those that count.
 
-    The ledger is untouched until `write_back`, so a pack that fails can be thrown away.
+    The group's state is untouched until `write_back`, so a chunk that fails can be thrown away.
     """
 
     def __init__(
         self,
-        ledger: Ledger,
+        host: GroupState,
         constants: Constants,
-        feed: Feed,
-        layout: Layout,
+        batches: Batches,
+        shape: ChunkShape,
         places: np.ndarray,
         real: np.ndarray,
     ) -> None:
-        self.ledger, self.feed, self.layout, self.real = ledger, feed, layout, real
-        self.group: Group = feed.group
-        self.members, self.folds = places[real], self.group.fold_of[places[:, 0]]
-        self.epoch = int(ledger.epoch[self.members[0]])
-        self.program = Program(self.group.objective, pretrained_layer(self.group, self.epoch))
-        self.epochs, self.running = ledger.epoch[self.members], ledger.running[self.members]
+        self.host, self.batches, self.group, self.real = host, batches, batches.group, real
+        self.members, self.threads = places[real], shape.threads
+        self.epoch = int(host.epoch[self.members[0]])
+        self.epochs, self.running = host.epoch[self.members], host.running[self.members]
+        self.validated = np.array([len(self.group.members[m].fold.validation) > 0 for m in self.members])
         self.unwritten: list[tuple[np.ndarray, int, np.ndarray]] = []  # points of the curves
-        folds = [self.group.folds[fold] for fold in self.folds]
-        lanes = Lanes(
-            seed=np.array([fold.seed for fold in folds], np.uint32),  # type: ignore[arg-type]
-            fold=np.array([fold.index for fold in folds], np.uint32),  # type: ignore[arg-type]
-            preprocessor=feed.preprocessors(self.folds),
-            shared=_stacked([constants.shared[fold] for fold in self.folds]),
-            varying=_stacked([_stacked([constants.varying[member] for member in lane]) for lane in places]),
-        )
-        self.state, self.lanes = devices.put((take(ledger.state, places), lanes), layout.mesh)
-        self.data = feed.data(layout.mesh)
+        self.mesh, self.algorithm = devices.make_mesh(shape.devices), self.group.algorithm
+        self.data = batches.on_devices(self.mesh)
+        if (layer := pretrained_layer(self.group, self.epoch)) is not None:
+            self.algorithm, self.data = (
+                pretraining(self.algorithm, layer),
+                self.data._replace(validation=None),
+            )
+        self.shards = np.split(places, len(places) // shape.shard_lanes)
+        self.lanes = [devices.put(self._lanes(shard, constants), self.mesh) for shard in self.shards]
+        self.states = [devices.put(trees.take(host.state, shard), self.mesh) for shard in self.shards]
 
-    def train_until(self, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """After each epoch, yield the members that trained in it and their losses (members, 1 + terms)."""
-        upcoming = self._first_block(self.epoch)
-        while self.epoch < stop and self.running.any():
-            self.state, losses = self._dispatch(*upcoming)
-            self.epoch += 1
-            if self.epoch < stop:  # the host shuffles while the device trains
-                upcoming = self._first_block(self.epoch)
-            status, losses = (array[self.real] for array in devices.fetch((self.state.status, losses)))
-            trained, self.running = self.running, status == RUNNING
-            self.epochs[trained] = self.epoch
-            if self.epoch > 0:
-                self.unwritten.append((self.members[trained], self.epoch - 1, losses[trained]))
-            yield self.members[trained], losses[trained]
+    def train_until(self, stop: int) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+        """After each epoch, yield the members that trained in it and their losses (members, 2, 1 + terms).
+
+        The next epoch is under way by then, so the devices never wait for a callback.
+        """
+        pool = ThreadPoolExecutor(self.threads) if len(self.shards) > 1 else None
+        try:
+            coming = self._start_epoch(pool, self.epoch, [_finished((state, None)) for state in self.states])
+            while self.epoch < stop and self.running.any():
+                present, following = coming, self.epoch + 1
+                if following < stop:
+                    coming = self._start_epoch(pool, following, present)
+                self.states, losses = zip(*(future.result() for future in present), strict=True)
+                self.epoch = following
+                status, losses = map(self._fetched, ([state.status for state in self.states], losses))
+                losses[~self.validated, 1] = np.nan
+                trained, self.running = self.running, status == RUNNING
+                self.epochs[trained] = self.epoch
+                if self.epoch > 0:
+                    self.unwritten.append((self.members[trained], self.epoch - 1, losses[trained]))
+                yield self.members[trained], losses[trained]
+        finally:
+            if pool:
+                pool.shutdown(wait=False, cancel_futures=True)
 
     def write_back(self) -> None:
-        assign(self.ledger.state, self.members, take(devices.fetch(self.state), self.real))
-        self.ledger.epoch[self.members] = self.epochs
+        for shard, real, state in zip(
+            self.shards, np.split(self.real, len(self.shards)), self.states, strict=True
+        ):
+            trees.assign(self.host.state, shard[real], trees.take(devices.fetch(state), real))
+        self.host.epoch[self.members] = self.epochs
         while self.unwritten:
             members, epoch, losses = self.unwritten.pop()
-            self.ledger.curves[members, epoch] = losses
+            self.host.curves[members, epoch] = losses[:, 0]
+            if self.host.val_curves is not None:
+                self.host.val_curves[members, epoch] = losses[:, 1]
 
-    def _first_block(self, epoch: int) -> tuple[np.ndarray, Iterator[np.ndarray]]:
-        blocks = self.feed.blocks(self.folds, epoch)
-        return next(blocks), blocks
+    def _lanes(self, shard: np.ndarray, constants: Constants) -> Lanes:
+        positions = self.group.fold_of[shard[:, 0]]
+        folds = [self.group.folds[position] for position in positions]
+        return Lanes(
+            seed=np.array([fold.seed for fold in folds], np.uint32),
+            fold=np.array([fold.index for fold in folds], np.uint32),
+            position=positions.astype(np.int32),
+            preprocessor=self.batches.preprocessors(positions),
+            shared=trees.stacked([constants.shared[position] for position in positions]),
+            varying=trees.stacked(
+                [trees.stacked([constants.varying[member] for member in lane]) for lane in shard]
+            ),
+        )
 
-    def _place(self, block: np.ndarray) -> Any:
-        return devices.put(block, self.layout.mesh) if self.layout.mesh.size > 1 else block
+    def _fetched(self, parts: Any) -> np.ndarray:
+        return np.concatenate(devices.fetch(list(parts)))[self.real]
 
-    def _dispatch(self, block: np.ndarray | None, rest: Iterator[np.ndarray]) -> Any:
+    def _start_epoch(self, pool: ThreadPoolExecutor | None, epoch: int, before: list[Future]) -> list[Future]:
+        positions = [self.group.fold_of[shard[:, 0]] for shard in self.shards]
+        orders = self.batches.orders(np.concatenate(positions), epoch)
+
+        @jax.enable_x64(False)  # a thread has its own JAX settings
+        def train(shard: int) -> Outcome:
+            blocks = self.batches.blocks(orders, positions[shard])
+            outcome = self._dispatch(before[shard].result()[0], self.lanes[shard], blocks, epoch)
+            return jax.block_until_ready(outcome) if pool else outcome
+
+        return [
+            pool.submit(train, shard) if pool else _finished(train(shard))
+            for shard in range(len(self.shards))
+        ]
+
+    def _dispatch(self, state: RunState, lanes: Lanes, blocks: Iterator[Batch], epoch: int) -> Outcome:
         """Start an epoch; returns the state after it and the mean losses, both still being computed."""
-        static, steps = (self.program, self.layout), self.group.steps
-        if block is not None and block.shape[1] == steps:
-            return train_epoch(*static, self.state, self.lanes, self.data, self._place(block), self.epoch)
-        learner, done, total = self.state.learner, 0, None
+        static, steps = (self.algorithm, self.mesh), self.group.steps
+        block: Batch | None = next(blocks)
+        if block is not None and block.rows.shape[1] == steps:
+            return train_epoch(*static, state, lanes, self.data, self._placed(block), epoch)
+        learner, done, total = state.learner, 0, None
         while block is not None:
-            clock = Clock(self.epoch, done, steps)
-            learner, sums = advance(*static, learner, self.lanes, self.data, self._place(block), clock)
-            done, block = done + block.shape[1], next(rest, None)  # read while the device trains
+            learner, sums = advance(
+                *static, learner, lanes, self.data, self._placed(block), Clock(epoch, done, steps)
+            )
+            done, block = done + block.rows.shape[1], next(blocks, None)  # read while the device trains
             total = jax.block_until_ready(sums if total is None else total + sums)
-        return close(*static, self.state, learner, self.lanes, total, steps)
+        return close(*static, state, learner, lanes, self.data, total, Clock(epoch, 0, steps))
+
+    def _placed(self, block: Batch) -> Batch:
+        return devices.put(block, self.mesh) if self.mesh.size > 1 else block
+
+
+def _finished(outcome: Outcome) -> Future:
+    future: Future = Future()
+    future.set_result(outcome)
+    return future

@@ -1,4 +1,4 @@
-"""Arrange members into packs: rectangles of lanes × runs that fit in memory and divide over devices."""
+"""Arrange members into chunks: rectangles of lanes × runs that fit in memory and divide over the hardware."""
 
 import math
 from collections import Counter
@@ -6,37 +6,62 @@ from dataclasses import dataclass
 
 import numpy as np
 
-LANE_COST = 0.5
+LANE_COST = 0.25
 """The work that a lane's runs share, in units of one run's."""
 
 
 @dataclass(frozen=True)
-class Shape:
+class ChunkShape:
     lanes: int
     width: int
     devices: int
+    shard_lanes: int
+    """The lanes that one call of the compiled program trains."""
+    threads: int = 1
 
     @property
     def size(self) -> int:
         return self.lanes * self.width
 
 
-def choose_shape(folds: np.ndarray, devices: int, most_runs: int, widest: int) -> Shape:
-    """The shape whose packs cover members of these `folds` with the least work, padding included."""
+def _lanes_needed(folds: np.ndarray) -> dict[int, int]:
+    """For each width, the lanes that cover members of these `folds`."""
     sizes = Counter(Counter(folds.tolist()).values())  # members of a fold -> folds with that many
-
-    def option(width: int) -> tuple[float, Shape]:
-        needed = sum(count * math.ceil(size / width) for size, count in sizes.items())
-        packs = math.ceil(needed / max(most_runs // width // devices * devices, devices))
-        lanes = math.ceil(needed / packs / devices) * devices
-        return packs * lanes * (width + LANE_COST), Shape(lanes, width, devices)
-
-    widths = range(1, max(1, min(max(sizes), widest, most_runs // devices)) + 1)
-    return min(map(option, widths), key=lambda option: option[0])[1]
+    return {w: sum(n * math.ceil(size / w) for size, n in sizes.items()) for w in range(1, max(sizes) + 1)}
 
 
-def fill(shape: Shape, members: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A pack (lanes, width) of the first `members`, and which places are real. Spare places repeat one."""
+def shape_for_devices(folds: np.ndarray, devices: int, most_runs: int, widest: int) -> ChunkShape:
+    """The shape whose chunks cover members of these `folds` with the least work, padding included."""
+
+    def option(width: int, needed: int) -> tuple[float, ChunkShape]:
+        chunks = math.ceil(needed / max(most_runs // width // devices * devices, devices))
+        lanes = math.ceil(needed / chunks / devices) * devices
+        return chunks * lanes * (width + LANE_COST), ChunkShape(lanes, width, devices, lanes)
+
+    limit = max(1, min(widest, most_runs // devices))
+    options = (option(width, needed) for width, needed in _lanes_needed(folds).items() if width <= limit)
+    return min(options, key=lambda option: option[0])[1]
+
+
+def shape_for_threads(folds: np.ndarray, threads: int, most_runs: int, widest: int) -> ChunkShape:
+    """Shards of at most `widest` runs, such that the busiest thread has the least work."""
+
+    def option(width: int, needed: int) -> tuple[float, ChunkShape]:
+        most_lanes = max(1, most_runs // width)
+        shard = max(1, min(widest // width, math.ceil(needed / threads), most_lanes // threads))
+        shards = math.ceil(needed / shard)
+        shard = math.ceil(needed / shards)
+        at_once = min(shards, most_lanes // shard)
+        turns = math.ceil(shards / at_once) * max(1, at_once / threads)  # no thread waits for an epoch's end
+        return turns * shard * (width + LANE_COST), ChunkShape(at_once * shard, width, 1, shard, threads)
+
+    limit = max(1, min(widest, most_runs))
+    options = (option(width, needed) for width, needed in _lanes_needed(folds).items() if width <= limit)
+    return min(options, key=lambda option: option[0])[1]
+
+
+def fill(shape: ChunkShape, members: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A chunk (lanes, width) of the first `members`, and which places are real. Spare places repeat one."""
     lanes: list[np.ndarray] = []
     for fold in np.unique(folds):
         own = members[folds == fold]
@@ -44,7 +69,7 @@ def fill(shape: Shape, members: np.ndarray, folds: np.ndarray) -> tuple[np.ndarr
         if len(lanes) >= shape.lanes:
             break
     lanes = lanes[: shape.lanes]
-    real = np.zeros((shape.lanes, shape.width), bool)
+    real = np.zeros((math.ceil(len(lanes) / shape.shard_lanes) * shape.shard_lanes, shape.width), bool)
     for row, lane in zip(real, lanes, strict=False):
         row[: len(lane)] = True
     return np.resize([np.resize(lane, shape.width) for lane in lanes], real.shape), real

@@ -4,70 +4,80 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
-from relae_jax.core.objective import Term
+from relae_jax.core.statistics import Fit, check_names, fits_of, sample_size
 from relae_jax.data.folds import Fold
-from relae_jax.study.plan import Group
-
-SAMPLE_ROWS, SAMPLE_VALUES = 4096, 1 << 24
-"""Statistics come from a sample of the training rows no larger than either of these."""
+from relae_jax.study.plan import Group, Member
 
 Arrays = dict[str, np.ndarray]
+
+
+class Fitter:
+    """Makes each fit once for each fold and each value of its settings, whatever the group."""
+
+    def __init__(self) -> None:
+        self._fitted: dict[Any, Arrays] = {}
+        self._sample: dict[Fold, np.ndarray] = {}
+
+    def fitted(self, fit: Fit, fold: Fold, settings: Mapping[str, Any]) -> Arrays:
+        key = fit.function, fold, *(settings[name] for name in fit.settings)
+        if key not in self._fitted:
+            if fold not in self._sample:
+                self._sample = {fold: training_sample(fold)}
+            self._fitted[key] = fit(self._sample[fold].copy(), settings)
+        return self._fitted[key]
+
+    def of_member(self, group: Group, member: Member) -> list[tuple[Fit, Arrays]]:
+        settings = {**group.algorithm.settings, **member.values}
+        fitted = [(fit, self.fitted(fit, member.fold, settings)) for fit in group_fits(group)]
+        check_names(fitted, settings)
+        return fitted
+
+    def values(self, group: Group, member: Member) -> Arrays:
+        """All that one member's step reads, but for its static settings."""
+        fitted = {name: value for _, part in self.of_member(group, member) for name, value in part.items()}
+        return _traced(group, member) | fitted
 
 
 class Constants:
     """`shared[fold]` holds what is the same for all members of a fold, and `varying[member]` the rest."""
 
-    def __init__(self, group: Group) -> None:
-        first = group.members[0].values
-        swept = {name for name, value in first.items() if any(m.values[name] != value for m in group.members)}
-        terms = [term for term in group.objective.model.terms if term.fit]
+    def __init__(self, group: Group, fitter: Fitter) -> None:
+        members, fits = group.members, group_fits(group)
+        first = members[0].values
+        swept = {name for name, value in first.items() if any(m.values[name] != value for m in members)}
         self.shared: list[Arrays] = []
-        self.varying = [_traced(m.values, swept) for m in group.members]
+        self.varying = [{name: v for name, v in _traced(group, m).items() if name in swept} for m in members]
         for position, fold in enumerate(group.folds):
-            sample = training_sample(fold)
-            self.shared.append(_traced(first, first.keys() - swept) | _float32(statistics(sample)))
-            for term in terms:
-                fits: dict[tuple[Any, ...], Arrays] = {}
-                for member in np.flatnonzero(group.fold_of == position):
-                    fitted = _fit(term, sample, group.members[member].values, fits)
-                    (self.varying[member] if swept & set(term.settings) else self.shared[-1]).update(fitted)
+            self.shared.append(
+                {name: v for name, v in _traced(group, members[0]).items() if name not in swept}
+            )
+            own = np.flatnonzero(group.fold_of == position)
+            for fit in fits:
+                varies = bool(swept & set(fit.settings))
+                for member in own if varies else own[:1]:
+                    fitted = fitter.fitted(fit, fold, {**group.algorithm.settings, **members[member].values})
+                    (self.varying[member] if varies else self.shared[-1]).update(fitted)
+        self.fold_of = group.fold_of
+
+    def of(self, member: int) -> Arrays:
+        return self.shared[self.fold_of[member]] | self.varying[member]
+
+
+def group_fits(group: Group) -> list[Fit]:
+    return fits_of(group.algorithm.model, group.algorithm.likelihood, group.network)
 
 
 def training_sample(fold: Fold) -> np.ndarray:
     """Preprocessed training rows (n, features) in random order."""
-    size = min(len(fold.train), SAMPLE_ROWS, max(16, SAMPLE_VALUES // fold.preprocessor.width))
+    size = sample_size(len(fold.train), fold.preprocessor.width)
     generator = np.random.default_rng([fold.seed, fold.index])
     return fold.train.features(generator.choice(len(fold.train), size, replace=False))
 
 
-def statistics(sample: np.ndarray) -> dict[str, Any]:
-    """The mean row, the spread of all values, and the mean row's squared error and cross-entropy."""
-    mean = sample.mean(axis=0, dtype=np.float64)
-    variance = np.mean(np.square(sample - mean.astype(np.float32)), dtype=np.float64)
-    share = np.clip(mean, 0, 1)
+def _traced(group: Group, member: Member) -> Arrays:
+    """The member's numbers that are not static; an unset one is NaN."""
+    numbers = {name: v for name, v in member.values.items() if name not in group.algorithm.settings}
     return {
-        "mean": mean,
-        "std": np.sqrt(variance + mean.var()),
-        "variance": variance if variance > 1e-30 else 1.0,
-        "entropy": np.mean(entr(share) + entr(1 - share)) or 1.0,
+        name: np.asarray(np.nan if value is None else value, np.float32) for name, value in numbers.items()
     }
-
-
-def _fit(term: Term, sample: np.ndarray, values: Mapping[str, Any], fits: dict[Any, Arrays]) -> Arrays:
-    settings = {name: values[name] for name in term.settings}
-    key = tuple(settings.values())
-    if term.fit and key not in fits:
-        fits[key] = _float32(term.fit(sample, settings))
-    return fits[key]
-
-
-def _traced(values: Mapping[str, Any], names: Any) -> Arrays:
-    """The numbers among these settings; an unset one is NaN."""
-    numbers = {name: values[name] for name in names if not isinstance(values[name], str | tuple)}
-    return _float32({name: np.nan if value is None else value for name, value in numbers.items()})
-
-
-def _float32(values: Mapping[str, Any]) -> Arrays:
-    return {name: np.asarray(value, np.float32) for name, value in values.items()}

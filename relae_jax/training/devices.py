@@ -10,23 +10,15 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from relae_jax.data.cache import cache_dir
 from relae_jax.training.vectorize import AXIS
 
 MOST_MAPS = 30_000
 
 
-def use_compilation_cache() -> None:
-    """Keep compiled programs on disk, unless the user has already chosen a place for them."""
-    if not jax.config.jax_compilation_cache_dir:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
 def release_programs() -> None:
     """Drop the compiled programs before they use up Linux's 65,530 memory maps, which would be a crash.
 
-    Each CPU program holds hundreds. Those that are needed again come from the cache on disk.
+    Each CPU program holds hundreds.
     """
     if _memory_maps(int(time.monotonic())) > MOST_MAPS:
         jax.clear_caches()

@@ -1,5 +1,6 @@
 """The progress bar, and the callback through which loggers follow training."""
 
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from tqdm import tqdm
 from relae_jax.data.tables.table import counted
 from relae_jax.errors import import_extra
 from relae_jax.study.plan import Group, Plan
-from relae_jax.training.state import Ledger
+from relae_jax.training.state import GroupState
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,23 @@ class EpochReport:
     epoch: int
     losses: dict[str, float]
     """`loss`, the weighted sum, and each term unweighted."""
+    validation: dict[str, float]
+    """The same on validation rows, after the epoch; empty where there are none."""
 
 
 Callback = Callable[[EpochReport], None]
 
 
 class TensorBoard:
-    """A callback that writes every run's curves under `folder`, as `TERM/RUN`, in one event file."""
+    """A callback that writes every run's curves under `folder`, in one event file.
+
+    Their names are `TERM/RUN` and `TERM/RUN/validation`.
+
+    >>> import relae_jax
+    >>> board = relae_jax.TensorBoard("curves")
+    >>> results = relae_jax.train(relae_jax.Study(model="bae", epochs=1), callbacks=[board], progress=False)
+    >>> board.close()
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder, self.library = folder, import_extra("tensorboardX", "tensorboard")
@@ -40,10 +51,12 @@ class TensorBoard:
 
     def __call__(self, report: EpochReport) -> None:
         self.writer = self.writer or self.library.SummaryWriter(str(self.folder), flush_secs=5)
-        for term, value in report.losses.items():
-            self.writer.add_scalar(
-                f"{term}/{report.name.replace('=', '-').replace(' ', '_')}", value, report.epoch
-            )
+        run, proto = re.sub(r"[^-\w.]", "_", report.name.replace("=", "-")), self.library.proto.summary_pb2
+        summary = proto.Summary()  # one event for all of a run's curves: writing an event is what takes time
+        for suffix, losses in (("", report.losses), ("/validation", report.validation)):
+            for term, value in losses.items():
+                summary.value.add(tag=f"{term}/{run}{suffix}", simple_value=value)
+        self.writer.file_writer.add_summary(summary, report.epoch)
 
     def close(self) -> None:
         if self.writer:
@@ -52,8 +65,7 @@ class TensorBoard:
 
 def _length(group: Group) -> int:
     """A member's epochs, pretraining included."""
-    depth = len(group.objective.network.architecture.hidden) + 1
-    return group.epochs + depth * group.objective.spec.pretrain_epochs
+    return group.epochs + group.depth * group.pretrain_epochs
 
 
 class Progress:
@@ -90,16 +102,16 @@ class Progress:
         self.skipped = True
         self.bar.total -= len(group.members) * _length(group) * group.steps
 
-    def begin(self, group: Group, ledger: Ledger) -> None:
+    def begin(self, group: Group, host: GroupState) -> None:
         if self.skipped:
             self.resume(0)
-        self.left = int(np.sum(group.epochs - ledger.epoch[ledger.running])) * group.steps
+        self.left = int(np.sum(group.epochs - host.epoch[host.running])) * group.steps
         self.bar.total -= len(group.members) * _length(group) * group.steps - self.left
 
     def epoch(self, group: Group, members: np.ndarray, epoch: int, losses: np.ndarray) -> None:
         self.left -= len(members) * group.steps
         if self.visible:
-            finite = losses[np.isfinite(losses[:, 0]), 0]
+            finite = losses[np.isfinite(losses[:, 0, 0]), 0, 0]
             stage = f"epoch {epoch}/{group.epochs}" if epoch > 0 else "pretraining"
             loss = f"{finite.mean():.4g}" if len(finite) else "diverged"
             self.bar.set_description_str(
@@ -107,10 +119,12 @@ class Progress:
             )
             self.bar.update(len(members) * group.steps)
         if self.callbacks and epoch > 0:
-            names = ["loss", *(term.name for term in group.objective.model.terms)]
-            for member, row in zip(members, losses.tolist(), strict=True):
+            names = ["loss", *group.algorithm.model.curves]
+            for member, rows in zip(members, losses.tolist(), strict=True):
+                training, validation = (dict(zip(names, row, strict=True)) for row in rows)
+                validation = validation if len(group.members[member].fold.validation) else {}
                 for run in group.members[member].runs:
-                    report = EpochReport(run, self._name(run), epoch, dict(zip(names, row, strict=True)))
+                    report = EpochReport(run, self._name(run), epoch, training, validation)
                     for callback in self.callbacks:
                         callback(report)
 
@@ -128,5 +142,5 @@ class Progress:
     def _name(self, run: int) -> str:
         settings = self.plan.runs[run]
         return " ".join(
-            [str(run), *(f"{axis}={settings[axis]}" for axis in [*self.plan.study.sweep, "fold"])]
+            [str(run), *(f"{axis}={settings.get(axis)}" for axis in [*self.plan.study.axes, "fold"])]
         )

@@ -3,10 +3,11 @@
 import jax
 
 from relae_jax.data.tables.table import counted
+from relae_jax.host.memory import as_text
 from relae_jax.study.plan import Plan
-from relae_jax.training import memory
 from relae_jax.training.batches import choose_placement
 from relae_jax.training.loop import runs_at_once
+from relae_jax.training.preview import Preview
 
 
 def overview(plan: Plan) -> list[str]:
@@ -20,26 +21,26 @@ def overview(plan: Plan) -> list[str]:
     distinct = f" ({trained:,} distinct)" if trained < len(plan.runs) else ""
     hardware = f"{counted(jax.device_count(), 'device')} ({jax.local_devices()[0].device_kind})"
     runs = f"{counted(len(plan.runs), 'run')}{distinct} in {counted(len(plan.groups), 'group')}"
-    return [*lines, *plan.notes, f"{runs} on {hardware}"]
+    before = plan.stored.run_count
+    growth = [f"growing the stored {counted(before, 'run')} by {len(plan.runs) - before:,}"]
+    return [*lines, *plan.notes, *(growth if 0 < before < len(plan.runs) else ()), f"{runs} on {hardware}"]
 
 
-def details(plan: Plan, chunk: int | None) -> list[str]:
+def details(plan: Plan, previews: list[Preview], chunk: int | None) -> list[str]:
     lines = []
-    for number, group in enumerate(plan.groups):
-        a, need = group.objective.network.architecture, memory.footprint(group)
+    for number, (group, need) in enumerate(zip(plan.groups, previews, strict=True)):
+        a, count = group.network.architecture, len(group.members)
         models = dict.fromkeys(plan.runs[run]["model"] for member in group.members for run in member.runs)
         at_once, (placement, data_bytes) = (
-            min(len(group.members), runs_at_once(group, chunk)),
+            min(count, runs_at_once(group, need, chunk)),
             choose_placement(group),
         )
         widths = "-".join(map(str, (a.features, *a.hidden, a.latent)))
         lines += [
-            f"group {number}: {', '.join(models)} on {group.source.name},"
-            f" {counted(len(group.members), 'run')}",
-            f"  {a.network} {widths}, {need.parameters:,} parameters,"
+            f"group {number}: {', '.join(models)} on {group.source.name}, {counted(count, 'run')}",
+            f"  {a.network} {widths} in {a.precision}, {need.parameters:,} parameters,"
             f" {group.epochs:,} epochs of {group.steps:,} steps at batch {group.batch}",
-            f"  memory: up to {memory.as_text(at_once * need.working)} for {at_once:,} at a time,"
-            f" {memory.as_text(data_bytes)} of data ({placement}),"
-            f" {memory.as_text(len(group.members) * need.state)} a checkpoint",
+            f"  memory: up to {as_text(at_once * need.working)} for {at_once:,} at a time,"
+            f" {as_text(data_bytes)} of data ({placement}), {as_text(count * need.state)} a checkpoint",
         ]
     return lines

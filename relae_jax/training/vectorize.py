@@ -5,7 +5,7 @@ A lane holds runs of one seed and fold. They see the same batches, and what they
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -13,21 +13,34 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
-from relae_jax.core.objective import Values
-from relae_jax.data.preprocessing import Preprocessor
-from relae_jax.training.step import STEPS, Learner, Program, RunState, close_epoch, run_key, train_step
+from relae_jax.core.algorithm import Algorithm, State
+from relae_jax.core.calling import Values
+from relae_jax.core.forward import Batch
+from relae_jax.training.epoch import STEPS, VALIDATION, RunState, bare, close_epoch, run_key
 
 AXIS = "lanes"
 
 
 class Lanes(NamedTuple):
-    """The constants of a pack. Every array starts with a lane axis; those of `varying` add a run axis."""
+    """The constants of a shard. Every array starts with a lane axis; those of `varying` add a run axis."""
 
-    seed: Array
-    fold: Array
-    preprocessor: Preprocessor | None
-    shared: Values
-    varying: Values
+    seed: Any
+    fold: Any
+    position: Any
+    """The fold's, in its group."""
+    preprocessor: Any
+    """Where the device applies it."""
+    shared: dict[str, Any]
+    varying: dict[str, Any]
+
+
+class DeviceRows(NamedTuple):
+    """What every device holds."""
+
+    training: Any
+    """(n, columns); None where the rows are streamed."""
+    validation: Batch | None
+    """Preprocessed batches, with leading axes of folds and steps."""
 
 
 class Clock(NamedTuple):
@@ -36,93 +49,128 @@ class Clock(NamedTuple):
     steps_an_epoch: Any
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How lanes are run: over which devices, and all at once or (to fit a CPU's cache) in turn."""
+def over_lanes(mesh: Mesh, lane: Callable[..., Any], common: Any, *mapped: Any) -> Any:
+    """`lane(common, *slices)` for each lane. No lane reads another, so no collective is needed."""
 
-    mesh: Mesh
-    in_turn: bool = False
+    def local(common: Any, mapped: Any) -> Any:
+        return each(lambda slices: lane(common, *slices), mapped)
 
-    def over_lanes(self, lane: Callable[..., Any], common: Any, *mapped: Any) -> Any:
-        """`lane(common, *slices)` for each lane. No lane reads another, so no collective is needed."""
+    if mesh.size == 1:
+        return local(common, mapped)
+    split = PartitionSpec(AXIS)
+    specs = {"in_specs": (PartitionSpec(), split), "out_specs": split}
+    return jax.shard_map(local, mesh=mesh, check_vma=False, **specs)(common, mapped)  # type: ignore[call-overload]
 
-        def local(common: Any, mapped: Any) -> Any:
-            if self.in_turn:
-                return jax.lax.map(lambda slices: lane(common, *slices), mapped)
-            return jax.vmap(lambda slices: lane(common, *slices))(mapped)
 
-        if self.mesh.size == 1:
-            return local(common, mapped)
-        split = PartitionSpec(AXIS)
-        specs = {"in_specs": (PartitionSpec(), split), "out_specs": split}
-        return jax.shard_map(local, mesh=self.mesh, check_vma=False, **specs)(common, mapped)  # type: ignore[call-overload]
+def each(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`vmap`, but over an axis of length 1 with no batched products, which a CPU does more slowly."""
+    if len(jax.tree.leaves(tree)[0]) > 1:
+        return jax.vmap(function)(tree)
+    return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], tree)))
+
+
+def _curve_points(algorithm: Algorithm, loss: Array, terms: dict[str, Array]) -> Array:
+    return jnp.stack([loss, *(terms[name] for name in algorithm.model.curves)])
 
 
 @jax.jit(static_argnums=(0, 1))
 def advance(
-    program: Program,
-    layout: Layout,
-    learner: Learner,
+    algorithm: Algorithm,
+    mesh: Mesh,
+    learner: State,
     lanes: Lanes,
-    data: Array | None,
-    batches: Array,
+    data: DeviceRows,
+    batches: Batch,
     clock: Clock,
-) -> tuple[Learner, Array]:
+) -> tuple[State, Array]:
     """Train through `batches` in one scan, and sum each run's losses (lanes, runs, 1 + terms).
 
-    `batches` is (lanes, steps, n, 1 + companions) row numbers into `data`; where there is no `data`,
-    it holds the rows themselves in one more axis.
+    Their `rows` are (lanes, steps, n, 1 + companions) row numbers into the training rows; where those are
+    streamed, they are the rows themselves, in one more axis.
     """
 
-    def lane(common: tuple[Array | None, Clock], learner: Learner, own: Lanes, batches: Array) -> Any:
+    def lane(common: tuple[Any, Clock], learner: State, own: Lanes, batches: Batch) -> Any:
         data, clock = common
         epoch_key = jax.random.fold_in(run_key(own.seed, own.fold, STEPS), clock.epoch)
 
-        def step(learner: Learner, numbered: tuple[Array, Array]) -> tuple[Learner, Array]:
-            number, rows = numbered
+        def step(learner: State, numbered: tuple[Array, Batch]) -> tuple[State, Array]:
+            number, batch = numbered
+            rows = batch.rows
             if data is not None:
                 rows = data.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
             if own.preprocessor is not None:
                 rows = own.preprocessor.transform(rows)
             key, time = jax.random.fold_in(epoch_key, number), clock.epoch + number / clock.steps_an_epoch
 
-            def run(learner: Learner, varying: Values) -> tuple[Learner, Array]:
-                return train_step(program, learner, rows, {**own.shared, **varying}, key, time)
+            def run(mapped: tuple[State, dict[str, Array]]) -> tuple[State, Array]:
+                state, values = (
+                    replace(mapped[0], time=time),
+                    Values(algorithm.settings, own.shared, mapped[1]),
+                )
+                state, info = algorithm.update(state, key, batch._replace(rows=rows), values)
+                return bare(state), _curve_points(algorithm, info.loss, info.terms)
 
-            return jax.vmap(run)(learner, own.varying)
+            return each(run, (learner, own.varying))
 
-        learner, losses = jax.lax.scan(step, learner, (clock.first_step + jnp.arange(len(batches)), batches))
+        numbers = clock.first_step + jnp.arange(len(batches.rows))
+        learner, losses = jax.lax.scan(step, learner, (numbers, batches))
         return learner, losses.sum(axis=0)
 
-    return layout.over_lanes(lane, (data, clock), learner, lanes, batches)
+    return over_lanes(mesh, lane, (data.training, clock), learner, lanes, batches)
 
 
 @jax.jit(static_argnums=(0, 1))
 def close(
-    program: Program, layout: Layout, before: RunState, after: Learner, lanes: Lanes, sums: Array, steps: int
+    algorithm: Algorithm,
+    mesh: Mesh,
+    before: RunState,
+    after: State,
+    lanes: Lanes,
+    data: DeviceRows,
+    sums: Array,
+    clock: Clock,
 ) -> tuple[RunState, Array]:
-    """End the epoch for every run; also returns its mean losses (lanes, runs, 1 + terms)."""
+    """End the epoch. Also returns the mean losses (lanes, runs, 2, 1 + terms): training, then validation."""
 
-    def lane(steps: int, before: RunState, after: Learner, own: Lanes, sums: Array) -> tuple[RunState, Array]:
-        def run(before: RunState, after: Learner, loss: Array, varying: Values) -> RunState:
-            return close_epoch(program, before, after, loss, {**own.shared, **varying})
+    def lane(common: tuple[Any, Clock], before: RunState, after: State, own: Lanes, sums: Array) -> Any:
+        validation, clock = common
+        key = run_key(own.seed, own.fold, VALIDATION)  # the same noise in every epoch
 
-        return jax.vmap(run)(before, after, sums[:, 0] / steps, own.varying), sums / steps
+        def run(mapped: tuple[RunState, State, Array, dict[str, Array]]) -> tuple[RunState, Array]:
+            before, after, losses, varying = mapped
+            values, state = (
+                Values(algorithm.settings, own.shared, varying),
+                replace(after, time=clock.epoch + 1.0),
+            )
 
-    return Layout(layout.mesh).over_lanes(lane, steps, before, after, lanes, sums)
+            def measure(numbered: tuple[Array, Batch]) -> Array:
+                number, batch = numbered
+                return _curve_points(
+                    algorithm, *algorithm.measure(state, jax.random.fold_in(key, number), batch, values)
+                )
+
+            measured = jnp.full_like(losses, jnp.nan)
+            if validation is not None:
+                batches = jax.tree.map(lambda leaf: leaf[own.position], validation)
+                measured = jax.lax.map(measure, (jnp.arange(len(batches.rows)), batches)).mean(axis=0)
+            return close_epoch(before, after, losses[0], values, clock.epoch), jnp.stack([losses, measured])
+
+        return each(run, (before, after, sums / clock.steps_an_epoch, own.varying))
+
+    return over_lanes(mesh, lane, (data.validation, clock), before, after, lanes, sums)
 
 
 @jax.jit(static_argnums=(0, 1))
 def train_epoch(
-    program: Program,
-    layout: Layout,
+    algorithm: Algorithm,
+    mesh: Mesh,
     state: RunState,
     lanes: Lanes,
-    data: Array | None,
-    batches: Array,
+    data: DeviceRows,
+    batches: Batch,
     epoch: int,
 ) -> tuple[RunState, Array]:
-    """A whole epoch of every run of a pack, as one program."""
-    steps = batches.shape[1]
-    learner, sums = advance(program, layout, state.learner, lanes, data, batches, Clock(epoch, 0, steps))
-    return close(program, layout, state, learner, lanes, sums, steps)
+    """A whole epoch of every run of a shard, as one program."""
+    clock = Clock(epoch, 0, batches.rows.shape[1])
+    learner, sums = advance(algorithm, mesh, state.learner, lanes, data, batches, clock)
+    return close(algorithm, mesh, state, learner, lanes, data, sums, clock)

@@ -3,13 +3,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from relae_jax.core.corruptions import CORRUPTIONS, cell_draws, corrupt
+from relae_jax.core.corruptions import cell_draws, corrupt
+from relae_jax.models import get_model
 
 KEY = jax.random.key(0)
 
 
 def corrupted(x, std=1.0, key=KEY, **strengths):
-    run = jax.jit(lambda flat, strengths: corrupt(key, flat, x.shape[1:], strengths, std))
+    run = jax.jit(
+        lambda flat, strengths: corrupt(key, flat, x.shape[1:], strengths, strengths | {"std": std})
+    )
     return np.asarray(run(x.reshape(len(x), -1), strengths)).reshape(x.shape)
 
 
@@ -25,7 +28,7 @@ def dots(n=400, side=21):
 
 def test_strength_zero_changes_nothing():
     x = photographs()
-    np.testing.assert_allclose(corrupted(x, **dict.fromkeys(CORRUPTIONS, 0.0)), x, atol=1e-6)
+    np.testing.assert_allclose(corrupted(x, **dict.fromkeys(get_model("dae").strengths, 0.0)), x, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(2000, 3), (256, 784)])
@@ -105,7 +108,7 @@ def test_colour_changes_each_image_by_one_map_of_its_pixels():
 
 def test_a_sweep_of_strengths_shares_one_draw():
     x = jnp.zeros((64, 200))
-    weak, strong = jax.vmap(lambda noise: corrupt(KEY, x, (200,), {"noise": noise}, 1.0))(
+    weak, strong = jax.vmap(lambda noise: corrupt(KEY, x, (200,), ["noise"], {"noise": noise, "std": 1.0}))(
         jnp.array([1.0, 3.0])
     )
     np.testing.assert_allclose(strong, 3 * weak, rtol=1e-6)

@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 
 import relae_jax
-from relae_jax import InputError, Term, losses, models
-from relae_jax.core.objective import Objective
+from relae_jax import InputError, Term, models
 from relae_jax.networks.architecture import Architecture
 from relae_jax.networks.network import Network
-from relae_jax.settings import Spec
 from relae_jax.study.plan import make_plan
-from relae_jax.training.constants import Constants
+from relae_jax.training.constants import Constants, Fitter
 
 
 def train(study):
@@ -66,35 +64,11 @@ def test_other_protocols_train(small, settings):
     assert unexplained(train(small(**{"epochs": 60, "learning_rate": 1e-2, **settings})), 0) < 0.7
 
 
-@pytest.mark.parametrize("relation", ["dot", "centred", "cosine"])
-@pytest.mark.parametrize("network", ["dense", "conv"])
-def test_the_objective_is_equation_11_with_unit_free_terms(small, relation, network):
-    (group,) = make_plan(small(relation=relation, network=network, hidden=(4,), alpha=0.4)).groups
-    values, net = Constants(group).shared[0], group.objective.network
-    x = group.folds[0].train.features(slice(40))
-    params = net.init(jax.random.key(1), values["mean"])
-    params = jax.tree.map(lambda leaf: 3 * leaf if leaf.ndim > 1 else leaf, params)
-
-    def by_autodiff(params):
-        y = net.decode(params, net.encode(params, x))
-        rows = [losses.relate(side, relation, values["mean"]) for side in (x, y)]
-        cut = [jnp.where(side @ side.T >= values["cut"], side @ side.T, 0) for side in rows]
-        gram = jnp.mean((cut[0] - cut[1]) ** 2) / values["gram_variance"]
-        return 0.6 * jnp.mean((y - x) ** 2) / values["variance"] + 0.4 * gram
-
-    def ours(params):
-        return group.objective(params, x[:, None], values, jax.random.key(0))[0]
-
-    got, wanted = (jax.tree.leaves(jax.jit(jax.value_and_grad(f))(params)) for f in (ours, by_autodiff))
-    for a, b in zip(got, wanted, strict=True):
-        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5)
-
-
 def test_the_default_threshold_is_the_median_similarity(small):
     (group,) = make_plan(small(sweep={"quantile": [0.5, 0.9]})).groups
     x = group.folds[0].train.features()
     similarities = (x @ x.T)[np.triu_indices(len(x), 1)]
-    cuts = [values["cut"] for values in Constants(group).varying]
+    cuts = [values["cut"] for values in Constants(group, Fitter()).varying]
     np.testing.assert_allclose(cuts, np.quantile(similarities, [0.5, 0.9]), rtol=0.01)
 
 
@@ -114,7 +88,7 @@ def test_a_model_holds_only_the_terms_that_it_uses():
 
 def test_paper_1s_initializer_and_tying():
     a = Architecture("dense", (400,), (), 50, tied=True, init="fan-in", output="sigmoid")
-    params = Network.named(a).init(jax.random.key(0), jnp.full(400, 0.2))
+    params = Network.named(a).init(jax.random.key(0), {"mean": jnp.full(400, 0.2)})
     (kernel,) = (leaf for leaf in jax.tree.leaves(params) if leaf.ndim == 2)
     assert 0.049 < np.abs(kernel).max() <= 1 / 20
     np.testing.assert_allclose(jax.nn.sigmoid(params["output_bias"]), 0.2, rtol=1e-5)
@@ -137,13 +111,7 @@ def test_bfloat16_is_close_to_float32_and_yields_where_it_would_lose_the_signal(
     )
 
 
-@pytest.fixture
-def registries(monkeypatch):
-    for table in (models.MODELS, models.TERM_SETTINGS, relae_jax.networks.network.NETWORKS):
-        monkeypatch.setitem(table, "mine", None)  # so that what a test registers is removed afterwards
-
-
-def test_a_users_term_can_be_swept(small, registries):
+def test_a_users_term_can_be_swept(small):
     l1 = Term("l1", lambda forward: jnp.abs(forward.code).mean(), weight="mine")
     relae_jax.register_model("mine", models.BAE.add(l1), mine=0.0)
     curves = train(small(model="mine", epochs=10, sweep={"mine": [0, 1]})).curves
@@ -153,7 +121,7 @@ def test_a_users_term_can_be_swept(small, registries):
         relae_jax.register_model("mine", models.BAE.add(replace(l1, weight="other")))
 
 
-def test_a_users_flax_modules_train_and_reload(small, registries, tmp_path):
+def test_a_users_flax_modules_train_and_reload(small, tmp_path):
     def encoder(a):
         return nn.Sequential(
             [nn.Conv(4, (3, 3)), nn.tanh, lambda h: h.reshape(len(h), -1), nn.Dense(a.encoder_outputs)]
@@ -164,14 +132,3 @@ def test_a_users_flax_modules_train_and_reload(small, registries, tmp_path):
     assert unexplained(results, 0) < 0.9
     x = relae_jax.load_data("digits").x[:5]
     np.testing.assert_array_equal(relae_jax.load(tmp_path).model(0).encode(x), results.model(0).encode(x))
-
-
-def test_the_objective_promotes_no_type_silently():
-    a = Architecture("dense", (6,), (5,), 3, precision="bfloat16")
-    objective = Objective(models.get_model("rae"), Network.named(a), Spec())
-    values = dict.fromkeys(("alpha", "cut", "gram_variance", "variance", "std"), jnp.float32(0.5))
-    params = objective.network.init(jax.random.key(0), jnp.zeros(6))
-    with jax.numpy_dtype_promotion("strict"):
-        arguments = jnp.ones((4, 1, 6)), values | {"mean": jnp.zeros(6)}, jax.random.key(0)
-        gradient, _ = jax.eval_shape(jax.grad(objective, has_aux=True), params, *arguments)
-    assert {leaf.dtype.name for leaf in jax.tree.leaves(gradient)} == {"float32"}

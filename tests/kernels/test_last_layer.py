@@ -13,7 +13,8 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from relae_jax.errors import InputError
 from relae_jax.kernels import hopper, hopper_kernel
-from relae_jax.kernels.last_layer import Form, Target, choose_implementation, last_layer_loss
+from relae_jax.kernels.last_layer import Form, Target, check_fused, fused_loss, output_loss
+from relae_jax.kernels.products import dense
 
 HAS_HOPPER = getattr(jax.devices()[0], "compute_capability", None) == "9.0"
 
@@ -25,9 +26,10 @@ class Case(NamedTuple):
     output: str = "sigmoid"
     loss: str = "squared"
     relation: str | None = "dot"
+    revive: bool = False
 
     def form(self, precision="bfloat16"):
-        return Form(self.output, self.loss, self.relation, precision)
+        return Form(self.output, self.loss, self.relation, precision, self.revive)
 
 
 CASES = [
@@ -35,7 +37,7 @@ CASES = [
     Case(100, 30, 30, loss="cross-entropy"),
     Case(64, 8, 130, output="linear", relation=None),
     Case(128, 256, 70, output="linear"),
-    Case(150, 100, 65),
+    Case(150, 100, 65, revive=True),
     Case(200, 130, 100, loss="cross-entropy", relation=None),
     Case(256, 256, 129, output="linear"),
 ]
@@ -79,19 +81,29 @@ def draw(case, seed=0):
     return jax.tree.map(np.float32, ((h, w, b), target))
 
 
+def last_layer_loss(h, w, b, target, form, implementation="plain"):
+    if implementation == "fused":
+        return fused_loss(h, w, b, target, form)
+    return output_loss(dense(h, w, form.precision) + b, target, form)
+
+
 def definition(h, w, b, target, form):
     z = jnp.matmul(h, w, precision="highest") + b
     y = jax.nn.sigmoid(z) if form.output == "sigmoid" else z
     error = jnp.sum((y - target.x) ** 2 if form.loss == "squared" else jax.nn.softplus(z) - target.x * z)
 
-    def kept(rows):
+    def similarities(rows):
         rows = rows - target.centre if form.relation == "centred" else rows
         rows = rows / jnp.linalg.norm(rows, axis=1, keepdims=True) if form.relation == "cosine" else rows
-        gram = jnp.matmul(rows, rows.T, precision="highest")
-        return jnp.where(gram >= target.threshold, gram, 0)
+        return jnp.matmul(rows, rows.T, precision="highest")
 
-    gram_error = jnp.sum((kept(y) - kept(target.x)) ** 2) if form.relation else 0.0
-    return target.error_weight * error + target.gram_weight * gram_error, (error, gram_error)
+    if not form.relation:
+        return target.error_weight * error, (error, jnp.zeros(()))
+    (ours, wanted), cut = map(similarities, (y, target.x)), target.threshold
+    gram_error = jnp.sum((jnp.where(ours >= cut, ours, 0) - jnp.where(wanted >= cut, wanted, 0)) ** 2)
+    fallen = form.revive * jnp.sum((ours - wanted) ** 2, where=(ours < cut) & (wanted >= cut))
+    pulled = gram_error + (fallen - jax.lax.stop_gradient(fallen))
+    return target.error_weight * error + target.gram_weight * pulled, (error, gram_error)
 
 
 def differentiated(loss, form, **options):
@@ -139,6 +151,7 @@ def test_under_two_vmaps(case, implementation):
     "case",
     [
         Case(9, 4, 6),
+        Case(9, 4, 6, revive=True),
         Case(9, 4, 6, loss="cross-entropy", relation="cosine"),
         Case(9, 4, 6, "linear", relation="centred"),
     ],
@@ -182,6 +195,5 @@ def test_what_the_kernel_serves():
 
 @pytest.mark.skipif(HAS_HOPPER, reason="needs a machine without a Hopper GPU")
 def test_asking_for_the_kernel_on_another_device_is_an_error():
-    assert choose_implementation("auto", Form(), 128, 64) == "plain"
     with pytest.raises(InputError, match="Hopper"):
-        choose_implementation("fused", Form(precision="bfloat16"), 128, 64)
+        check_fused(Form(precision="bfloat16"), 128, 64)

@@ -51,11 +51,11 @@ def test_one_seed_gives_identical_weights_in_two_processes(reference, weights, t
 
 
 SPY = f"""
-from relae_jax.training import vectorize as batching, chunk as pack
+from relae_jax.training import chunk, vectorize
 def spy(*arguments):
-    print(batching.train_epoch.lower(*arguments).compile().as_text() if arguments[-1] == 0 else "")
-    return batching.train_epoch(*arguments)
-pack.train_epoch = spy
+    print(vectorize.train_epoch.lower(*arguments).compile().as_text() if arguments[-1] == 0 else "")
+    return vectorize.train_epoch(*arguments)
+chunk.train_epoch = spy
 {MAIN}"""
 
 

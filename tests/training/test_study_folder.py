@@ -11,6 +11,7 @@ import relae_jax
 from relae_jax import InputError
 from relae_jax.storage import checkpoints
 from relae_jax.storage.store import StudyFolder
+from relae_jax.study.plan import make_plan
 
 
 @pytest.fixture
@@ -69,8 +70,9 @@ def test_the_same_command_again_changes_nothing(study, tmp_path, capsys):
         ({"latent": 4}, "latent was 8, now 4"),
         ({"epochs": 2}, "epochs was 4, now 2"),
         ({"decay_epochs": 9}, "decay_epochs was 4.0, now 9.0"),
-        ({"sweep": {"alpha": [0.0, 0.5, 0.7]}}, "alpha was 0.0,0.5, now 0.0,0.5,0.7"),
-        ({"sweep": {"alpha": [0.5, 0.0]}}, "alpha was 0.0,0.5, now 0.5,0.0"),
+        ({"sweep": {"alpha": [0.0, 0.7]}}, "alpha was 0.0,0.5, now 0.0,0.7"),
+        ({"sweep": {"seed": [1, 2]}}, "seed was 0, now 1,2"),
+        ({"clip_norm": 1}, "clip_norm was 0.0, now 1.0"),
         ({"data": np.random.default_rng(0).random((50, 8, 8))}, "data was digits"),
     ],
 )
@@ -144,12 +146,12 @@ def test_a_full_disk_is_a_clear_error_and_the_last_checkpoint_stays_whole(study,
 def test_the_folder_records_what_made_it(study, tmp_path):
     train(study, tmp_path)
     manifest = json.loads((tmp_path / "study.json").read_text())
-    assert manifest["format_version"] == 1 and {"jax", "flax", "optax"} <= manifest["packages"].keys()
+    assert manifest["format_version"] == 2 and {"jax", "flax", "optax"} <= manifest["packages"].keys()
     assert manifest["settings"]["learning_rate"] == 2e-3 and manifest["settings_by_run"] == {
         "alpha": [0, 0.5]
     }
-    (tmp_path / "study.json").write_text(json.dumps(manifest | {"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+    (tmp_path / "study.json").write_text(json.dumps(manifest | {"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3"):
         relae_jax.load(tmp_path)
 
 
@@ -196,8 +198,26 @@ def test_unreadable_checkpoints_and_finished_weights_are_never_lost(study, weigh
     assert len(list(tmp_path.glob("groups/0/checkpoints/1-*.damaged"))) == 1
 
 
-def test_resuming_with_another_split_of_the_same_data_is_refused(study, tmp_path, monkeypatch):
-    train(study.replace(epochs=2), tmp_path)
-    monkeypatch.setattr(relae_jax.data.folds, "HELD_OUT_SHARE", 0.21)
-    with pytest.raises(InputError, match="split differently"):
-        train(study, tmp_path)
+def test_resuming_keeps_the_stored_rows_where_a_release_would_split_otherwise(study, tmp_path, monkeypatch):
+    before = train(study.replace(epochs=2), tmp_path).fold(0).indices()
+    monkeypatch.setattr(relae_jax.data.folds, "HELD_OUT_SHARE", 0.3)
+    (group,) = make_plan(study, StudyFolder(tmp_path)).groups
+    np.testing.assert_equal(group.folds[0].indices(), before)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:200],
+        lambda text: "[]",
+        lambda text: text.replace('"groups"', '"troops"'),
+        lambda text: text.replace('"run_count": 2', '"run_count": 3'),
+        lambda text: text.replace('"fingerprint"', '"thumb"'),
+    ],
+)
+def test_a_broken_manifest_is_one_clear_error(study, tmp_path, damage):
+    train(study, tmp_path)
+    (tmp_path / "study.json").write_text(damage((tmp_path / "study.json").read_text()))
+    for job in (lambda: relae_jax.load(tmp_path), lambda: train(study, tmp_path)):
+        with pytest.raises(InputError, match=r"study\.json is damaged"):
+            job()

@@ -11,13 +11,11 @@ from hypothesis import strategies as st
 
 import relae_jax
 from relae_jax import InputError, models
+from relae_jax.host.device import Policy, use_policy
 from relae_jax.settings import Hyper
 from relae_jax.study.plan import make_plan
-from relae_jax.training import batches as feed
-from relae_jax.training import chunk as pack
-from relae_jax.training import devices, loop, memory
-from relae_jax.training import vectorize as batching
-from relae_jax.training.chunk_shapes import choose_shape, fill
+from relae_jax.training import batches, chunk, devices, loop, vectorize
+from relae_jax.training.chunk_shapes import fill, shape_for_devices, shape_for_threads
 
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 
@@ -37,14 +35,14 @@ def test_a_run_alone_equals_the_same_run_in_a_sweep(small, weights, model):
     assert len({weights(sweep, run).tobytes() for run in range(32)}) == 32
 
 
-def test_chunks_and_lanes_in_turn_give_the_whole_sweep(small, weights, monkeypatch):
+def test_chunks_and_an_accelerators_single_shard_give_the_whole_sweep(small, weights, monkeypatch):
     study = small(epochs=2, sweep={"alpha": "0:1:51"})
     whole, chunked = train(study), train(study, chunk=8)
-    monkeypatch.setattr(memory, "CPU_CACHE", 5 * memory.footprint(make_plan(study).groups[0]).working)
-    in_turn = train(study)
+    with use_policy(Policy("gpu", has_bfloat16=False)):
+        at_once = train(study)
     for run in range(51):
         np.testing.assert_allclose(weights(chunked, run), weights(whole, run), **CLOSE)
-        np.testing.assert_allclose(weights(in_turn, run), weights(whole, run), **CLOSE)
+        np.testing.assert_allclose(weights(at_once, run), weights(whole, run), **CLOSE)
 
 
 def test_running_out_of_memory_halves_the_chunk(small, weights, monkeypatch):
@@ -56,10 +54,10 @@ def test_running_out_of_memory_halves_the_chunk(small, weights, monkeypatch):
         if state.status.size > 2:
             kind = ValueError if state.status.size == 4 else jax.errors.JaxRuntimeError
             raise kind("RESOURCE_EXHAUSTED: Out of memory")
-        return batching.train_epoch(program, layout, state, *rest)
+        return vectorize.train_epoch(program, layout, state, *rest)
 
-    monkeypatch.setattr(pack, "train_epoch", small_device)
-    with pytest.warns(UserWarning, match="out of memory"):
+    monkeypatch.setattr(chunk, "train_epoch", small_device)
+    with pytest.warns(UserWarning, match="out of memory"), use_policy(Policy("gpu", has_bfloat16=False)):
         squeezed = train(study)
     assert sizes[:3] == [8, 4, 2]
     np.testing.assert_allclose(weights(squeezed, 7), weights(whole, 7), **CLOSE)
@@ -70,11 +68,13 @@ def test_running_out_of_memory_halves_the_chunk(small, weights, monkeypatch):
     st.integers(1, 5),
     st.integers(1, 70),
     st.integers(1, 20),
+    st.sampled_from([shape_for_devices, shape_for_threads]),
 )
-def test_packs_cover_every_member_once_within_the_limits(folds, count, most_runs, widest):
+def test_chunks_cover_every_member_once_within_the_limits(folds, count, most_runs, widest, choose_shape):
     folds = np.array(folds)
     shape, pending = choose_shape(folds, count, most_runs, widest), np.arange(len(folds))
-    assert shape.lanes % count == 0 and shape.size <= max(most_runs, count) and shape.width <= widest
+    assert shape.lanes % shape.shard_lanes == shape.shard_lanes % shape.devices == 0
+    assert shape.size <= max(most_runs, count) and shape.width <= widest
     while len(pending):
         places, real = fill(shape, pending, folds[pending])
         assert (folds[places] == folds[places[:, :1]]).all()
@@ -83,8 +83,8 @@ def test_packs_cover_every_member_once_within_the_limits(folds, count, most_runs
 
 
 def test_no_hyper_field_causes_a_retrace(small, monkeypatch):
-    traces, step = [], batching.train_step
-    monkeypatch.setattr(batching, "train_step", lambda *arguments: traces.append(1) or step(*arguments))
+    traces, verdict = [], vectorize.close_epoch
+    monkeypatch.setattr(vectorize, "close_epoch", lambda *arguments: traces.append(1) or verdict(*arguments))
     everything = "+".join(["bae", *models.PARTS])
     study = small(
         model=everything, optimizer="momentum", kernel="cosine", hidden=(5,), epochs=1, batch_size=16
@@ -122,13 +122,14 @@ def test_what_depends_on_the_batch_alone_is_computed_once(small, monkeypatch):
     lowered = []
 
     def spy(*arguments):
-        lowered.append(batching.train_epoch.lower(*arguments).as_text())
-        return batching.train_epoch(*arguments)
+        lowered.append(vectorize.train_epoch.lower(*arguments).as_text())
+        return vectorize.train_epoch(*arguments)
 
-    monkeypatch.setattr(pack, "train_epoch", spy)
-    train(small(epochs=1, sweep={"alpha": "0:0.6:7"}))
+    monkeypatch.setattr(chunk, "train_epoch", spy)
+    with use_policy(Policy("gpu", has_bfloat16=False)):
+        train(small(epochs=1, sweep={"alpha": "0:0.6:7"}))
     products = [line.split("->")[-1].strip() for line in lowered[0].splitlines() if "dot_general" in line]
-    assert products.count("tensor<1x128x128xf32>") == products.count("tensor<1x7x128x128xf32>") == 1
+    assert products.count("tensor<128x128xf32>") == products.count("tensor<7x128x128xf32>") == 1
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
@@ -158,7 +159,7 @@ def test_each_run_stops_by_algorithm_1_and_is_frozen(small, weights, monkeypatch
 def test_every_row_is_used_and_no_batch_repeats_one(small, rows):
     study = small(data=np.random.default_rng(0).random((rows, 6)), all_rows=True)
     (group,) = make_plan(study).groups
-    order = feed.Feed(group, {}).order(group.folds[0], 0)[..., 0]
+    order = batches.Batches(group, {}).orders(np.array([0]), 0)[0][..., 0]
     assert set(order.ravel()) == set(range(rows))
     assert all(len(set(batch)) == min(rows, 128) for batch in order)
     assert train(study).table["status"][0] == "done"
@@ -170,16 +171,16 @@ def test_resident_streamed_and_sparse_rows_train_alike(small, weights, monkeypat
         data=x, model="knn-rae", batch_size=32, folds=2, scaling="minmax", sweep={"noise": [0.2, 0.4]}
     )
     prepared = train(study)
-    monkeypatch.setattr(feed, "PREPARED_BYTES", 0)
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 15_000)
+    monkeypatch.setattr(batches, "PREPARED_BYTES", 0)
+    monkeypatch.setattr(batches, "BLOCK_BYTES", 15_000)
     for data, placement in (
         (x, "resident"),
         (x + 1e9, "prepared"),
         (scipy.sparse.csr_array(x), "streamed"),
         (x + 1e9, "streamed"),
     ):
-        monkeypatch.setattr(feed, "CPU_RESIDENT_BYTES", 0 if placement == "streamed" else 1 << 30)
-        assert feed.choose_placement(make_plan(study.replace(data=data)).groups[0])[0] == placement
+        monkeypatch.setattr(batches, "CPU_RESIDENT_BYTES", 0 if placement == "streamed" else 1 << 30)
+        assert batches.choose_placement(make_plan(study.replace(data=data)).groups[0])[0] == placement
         results = train(study.replace(data=data))
         np.testing.assert_allclose(weights(results, 3), weights(prepared, 3), **CLOSE)
         np.testing.assert_allclose(results.curves["value"], prepared.curves["value"], rtol=1e-3)
