@@ -8,6 +8,7 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 
@@ -19,20 +20,21 @@ from timing import median_seconds, print_table
 from workloads import BATCH, WORKLOADS, Workload
 
 import relae_jax
+from relae_jax.host.device import policy
 from relae_jax.training.progress import EpochReport
 
-ON_CPU = jax.default_backend() == "cpu"
+ON_CPU = policy().on_cpu
 PRECISIONS = ("float32", "bfloat16")  # on a GPU, float32 products are TF32
-# Workload: the least speed-up over each peer, with ours in float32 on a CPU and at its best elsewhere.
 TARGETS = (
-    {"shallow": {"jax float32": 1.2, "torch eager": 2.5}}
+    {"shallow": 1.6, "deep": 1.6, "rvae": 1.6, "cifar": 3, "ae-wd": 2, "table": 2, "one-run": 1.5}
     if ON_CPU
-    else {"shallow": {"best peer": 3.0}, "deep": {"best peer": 2.0}}
+    else {"shallow": 3, "deep": 2}
 )
+"""The least speed-up of our default over the best peer."""
 
 
 def ours(workload: Workload, x: np.ndarray, folds: int, epochs: int, **settings: str) -> float:
-    """Seconds a run and step inside `relae_jax.train`, between the ends of its first and last epochs."""
+    """Seconds a run and step inside `relae_jax.train`, from the end of its first epoch to the last's."""
     weight = "wasserstein_weight" if workload.model == "ae-wd" else "alpha"
     study = relae_jax.Study(
         data=x,
@@ -68,25 +70,32 @@ def timed(job: Callable[[], object], run_steps: int) -> float:
     return median_seconds({"job": job}, repeats=1, warm_up=0)["job"] / run_steps
 
 
-def contestants(workload: Workload, torch_compile: bool) -> dict[str, Callable[[], float]]:
+def contestants(workload: Workload, variants: bool, tiny: bool) -> dict[str, Callable[[], float]]:
     """Each contestant, as a function that measures its seconds a run and step."""
     folds = 1 if ON_CPU or workload.runs == 1 else 10
     small = workload.rows or workload.runs == 1
-    x = workload.data(workload.rows or (60_000 if small or not ON_CPU else 16 * BATCH))
-    steps = 200 if small or not ON_CPU else 16
-    run_steps, epochs = steps * workload.runs * folds, 50 if workload.rows else 2
-    jobs = {f"ours {p}": partial(ours, workload, x, folds, epochs, precision=p) for p in PRECISIONS}
-    if getattr(jax.devices()[0], "compute_capability", None) == "9.0":
-        jobs["ours fused"] = partial(
-            ours, workload, x, folds, epochs, precision="bfloat16", implementation="fused"
-        )
-    for p in PRECISIONS:
+    x = workload.data(
+        workload.rows
+        or (2 * BATCH if tiny else 20_000 if small and ON_CPU else 4 * BATCH * 4 if ON_CPU else 60_000)
+    )
+    steps = 2 if tiny else 200 if small or not ON_CPU else 16
+    run_steps, epochs = steps * workload.runs * folds, 50 if workload.rows and not tiny else 3
+    forms: dict[str, dict[str, str]] = {"ours": {}}
+    if variants:
+        forms |= {f"ours {p}": {"precision": p} for p in PRECISIONS} | {
+            "ours autodiff": {"implementation": "autodiff"}
+        }
+    if variants and policy().is_hopper:
+        forms["ours fused"] = {"precision": "bfloat16", "implementation": "fused"}
+    jobs = {name: partial(ours, workload, x, folds, epochs, **settings) for name, settings in forms.items()}
+    precisions = PRECISIONS if policy().has_bfloat16 else PRECISIONS[:1]  # emulated, it is many times slower
+    for p in precisions:
         jobs[f"jax {p}"] = partial(timed, peer_jax.make(workload, x, folds, steps, p), run_steps)
-    if find_spec("torch"):
+    if find_spec("torch") and not tiny:
         import peer_torch
 
         jobs["torch eager"] = partial(timed, peer_torch.make_eager(workload, x, 200), 200)
-        for p in PRECISIONS if torch_compile else ():
+        for p in precisions:
             jobs[f"torch {p}"] = partial(
                 timed, peer_torch.make_compiled(workload, x, folds, steps, p), run_steps
             )
@@ -102,27 +111,22 @@ def measure(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, floa
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
-def main(only: tuple[str, ...] = tuple(WORKLOADS), rounds: int = 5, torch_compile: bool = True) -> None:
-    """Time the named workloads."""
+def main(
+    only: tuple[str, ...] = tuple(WORKLOADS), rounds: int = 5, variants: bool = False, tiny: bool = False
+) -> None:
+    """Time the named workloads. `variants` adds our other precisions and forms; `tiny` only checks the script."""
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}; microseconds a run and step\n")
-    rows, verdicts = [], []
+    rows = []
     for name in only:
-        times = measure(contestants(WORKLOADS[name], torch_compile), rounds)
-        own = {label: value for label, value in times.items() if label.startswith("ours")}
-        peers = {label: value for label, value in times.items() if label not in own}
-        fastest = min(own, key=own.__getitem__)
-        floor = 1e6 * WORKLOADS[name].floor_seconds("float32" if fastest == "ours float32" else "bfloat16")
-        peers["best peer"] = min(peers.values())
-        ratios = {"best peer / ours": peers["best peer"] / own[fastest], "ours / floor": own[fastest] / floor}
-        rows.append({"workload": name, **times, "floor": floor, **ratios})
-        for peer, target in TARGETS.get(name, {}).items():
-            ratio = (
-                peers[peer] / own["ours float32" if ON_CPU else fastest] if peer in peers else "not installed"
-            )
-            verdicts.append({"workload": name, "against": peer, "speed-up": ratio, "target": target})
+        workload = replace(WORKLOADS[name], runs=min(2, WORKLOADS[name].runs)) if tiny else WORKLOADS[name]
+        times = measure(contestants(workload, variants, tiny), rounds)
+        best_peer = min(value for label, value in times.items() if not label.startswith("ours"))
+        floor = 1e6 * workload.floor_seconds("bfloat16" if policy().has_bfloat16 else "float32")
+        ratios = {"best peer / ours": best_peer / times["ours"], "target": TARGETS.get(name, "")}
+        rows.append(
+            {"workload": name, **times, "floor": floor, **ratios, "ours / floor": times["ours"] / floor}
+        )
     print_table(rows)
-    if verdicts:
-        print_table(verdicts)
 
 
 if __name__ == "__main__":

@@ -92,7 +92,11 @@ def contraction(forward: ForwardPass) -> Array:
 
 
 def wasserstein(forward: ForwardPass) -> Array:
-    return forward.per_row(losses.gaussian_wasserstein(forward.x, forward.x_hat))
+    """At the `auto` precision, with the rough rotation that gives the same features in half the time."""
+    if forward.values["precision"] != "auto":
+        return forward.per_row(losses.gaussian_wasserstein(forward.x, forward.x_hat))
+    narrow = forward.network.architecture.precision == "bfloat16"
+    return forward.per_row(losses.rough_wasserstein(forward.x, forward.x_hat, narrow))
 
 
 def fit_whitener(sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,7 +139,7 @@ WEIGHT_DECAY = Term("weight_decay", kernel_norm, "weight_decay")
 SPARSITY = Term("sparsity", sparsity, "sparsity_weight", settings=("sparsity_target",))
 KL = Term("kl", kl, "kl_weight")
 CONTRACTION = Term("contraction", contraction, "contraction_weight")
-WASSERSTEIN = Term("wasserstein", wasserstein, "wasserstein_weight")
+WASSERSTEIN = Term("wasserstein", wasserstein, "wasserstein_weight", settings=("precision",))
 MAHALANOBIS = Term(
     "mahalanobis", mahalanobis, "mahalanobis_weight", settings=("shrinkage",), fit=fit_whitener
 )

@@ -40,7 +40,8 @@ def gram_error(forward: ForwardPass) -> Array:
 
 def objective(model: Model, forward: ForwardPass) -> tuple[Array, dict[str, Array]]:
     """The weighted loss, and each term unweighted."""
-    total, terms = jnp.float32(0), {}
+    total: Array = jnp.float32(0)
+    terms: dict[str, Array] = {}
     if form := last_layer_form(model, forward.likelihood, forward.network.architecture, forward.values):
         total, terms = _last_layer(model, forward, form)
     for term in model.terms:

@@ -39,7 +39,7 @@ def shortcut_holds(model: Model, likelihood: Likelihood, settings: Mapping[str, 
 def _agree(form: Form, likelihood: Likelihood, units: str, definitions: tuple[Any, ...]) -> bool:
     """Compare both forms' values and gradients on a tiny batch. `definitions` only key the cache."""
     x, logits = (
-        np.sin(np.arange(70, dtype=np.float32) ** 2).reshape(2, 7, 5) * np.float32([[[0.5]], [[2]]]) + 0.5
+        np.sin(np.arange(70, dtype=np.float32) ** 2).reshape(2, 7, 5) * np.array([[[0.5]], [[2]]], "f") + 0.5
     )
     values = {"loss": form.loss, "units": units, "relation": form.relation, "mean": x.mean(axis=0)}
     values |= {"cut": {"dot": 1.4, "cosine": 0.75}.get(form.relation or "", 0.02)}
@@ -48,7 +48,7 @@ def _agree(form: Form, likelihood: Likelihood, units: str, definitions: tuple[An
     model, network = Model(_STOCK if form.relation else _STOCK[:1]), Network.named(_TINY)
 
     def loss(logits: Array, implementation: str) -> Array:
-        known = (
+        known: Any = (
             network,
             likelihood,
             {},

@@ -112,7 +112,7 @@ class Stack:
         return rows if self.gain is None else rows / self.gain + self.centre
 
     @jax.jit
-    def log_variance(self, x: Array) -> Array:
+    def log_variance(self, x: Array) -> Any:
         """(R, n, latent) that of a variational network's posterior."""
         posterior = jax.vmap(lambda weights: self.network.exact.bind(weights).posterior(self._seen(x)))
         return posterior(self.params)[1]

@@ -3,7 +3,7 @@
 The trainer passes NumPy arrays. Under a caller's `jit` the same code runs on traced ones.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,7 +72,7 @@ def fits_of(model: Model, likelihood: Likelihood, network: Network) -> list[Fit]
     return [*fits, *shared.values()]
 
 
-def check_names(fitted: list[tuple[Fit, Mapping[str, Any]]], settings: Mapping[str, Any]) -> None:
+def check_names(fitted: Sequence[tuple[Fit, Mapping[str, Any]]], settings: Mapping[str, Any]) -> None:
     """Refuse a fitted value that would hide a setting, a statistic or another fitted value."""
     owners = dict.fromkeys(settings, "a setting") | dict.fromkeys(STATISTICS, "the statistics")
     owners["constant_error"] = "the likelihood"

@@ -17,7 +17,7 @@ from relae_jax.losses.reconstruction import (
 )
 from relae_jax.losses.relations import hard_threshold, relate
 from relae_jax.losses.roots import sqrtm_psd
-from relae_jax.losses.wasserstein import gaussian_wasserstein, gaussian_wasserstein_moments
+from relae_jax.losses.wasserstein import gaussian_wasserstein, gaussian_wasserstein_moments, rough_wasserstein
 
 __all__ = [
     "activation_sparsity",
@@ -35,6 +35,7 @@ __all__ = [
     "neighbour_contrast",
     "poisson_error",
     "relate",
+    "rough_wasserstein",
     "shrunk_whitener",
     "sqrtm_psd",
     "squared_error",

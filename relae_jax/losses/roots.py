@@ -5,6 +5,7 @@ to t (3 − t²) / 2 with t = stretch × s: small ones grow 2.5-fold, and all en
 """
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -42,25 +43,31 @@ def _schedule(smallest: float, tolerance: float, multiple: int = 1) -> np.ndarra
     return np.array(steps)
 
 
-def polar_factor(matrix: Array, floor: float) -> Array:
+def polar_factor(
+    matrix: Array,
+    floor: float,
+    tolerance: float | None = None,
+    dot: Callable[[Array, Array], Array] = product,
+) -> Array:
     """UVᵀ for a (k, n) matrix USVᵀ with k ≤ n and norm at most 1.
 
-    Directions whose singular value is under the `floor` come out shorter than 1.
+    Directions whose singular value is under the `floor` come out shorter than 1. The others come
+    within the `tolerance` of 1, by default that of rounding. `dot` makes the products.
     """
     k, n = matrix.shape
     identity = jnp.eye(k, dtype=matrix.dtype)
     group = GRAM_STEPS if n > 1.5 * k and k > 16 else 1
 
     def advance(q: Array, steps: Array) -> tuple[Array, None]:
-        gram = product(q, q.T)  # only right operands are transposed, which a CPU does faster
+        gram = dot(q, q.T)  # only right operands are transposed, which a CPU does faster
         factor = total = steps[0, 0] * identity - steps[0, 1] * gram
         for a, b in steps[1:]:
-            gram = product(product(factor, gram), factor.T)
+            gram = dot(dot(factor, gram), factor.T)
             factor = a * identity - b * gram
-            total = product(factor, total)
-        return product(total, q), None
+            total = dot(factor, total)
+        return dot(total, q), None
 
-    schedule = _schedule(0.9 * floor, resolution(matrix) / 16, group)
+    schedule = _schedule(0.9 * floor, tolerance or resolution(matrix) / 16, group)
     return lax.scan(advance, matrix, jnp.asarray(schedule.reshape(-1, group, 2), matrix.dtype))[0]
 
 

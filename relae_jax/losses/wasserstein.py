@@ -1,5 +1,7 @@
 """The squared 2-Wasserstein distance between Gaussians, from matrix products alone."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +11,8 @@ from relae_jax.errors import InputError
 from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
 from relae_jax.losses.operands import as_float, as_square, covariance_factor, paired_rows, product
 from relae_jax.losses.roots import normalize, polar_factor, resolution, sqrtm_psd
+
+ROUGH_FLOOR, ROUGH_TOLERANCE = 1e-2, 2e-3
 
 
 @jax.jit
@@ -39,6 +43,35 @@ def gaussian_wasserstein_moments(
         shapes = ", ".join(str(part.shape) for part in (mean_a, cov_a, mean_b, cov_b))
         raise InputError(f"the means must be (d,) and the covariances (d, d), but the shapes are {shapes}")
     return jnp.sum((mean_a - mean_b) ** 2) + _bures(*paired_rows(sqrtm_psd(cov_a), sqrtm_psd(cov_b)))
+
+
+@partial(jax.jit, static_argnames="narrow")
+def rough_wasserstein(x: ArrayLike, x_hat: ArrayLike, narrow: bool = False) -> Array:
+    """`gaussian_wasserstein` for training: to about two digits, and differentiable in `x_hat` alone.
+
+    Directions that hold under a hundredth of the batches' cross product are left partly unrotated, which
+    saves half of the steps. `narrow` rounds the products' operands to bfloat16.
+
+    >>> round(float(rough_wasserstein(jnp.eye(3), jnp.eye(3) + 2)), 2)
+    12.0
+    """
+    x, x_hat = paired_rows(jax.lax.stop_gradient(x), x_hat)
+    a, b = covariance_factor(x), covariance_factor(x_hat)
+    bures = _bures if len(a) > a.shape[1] else hand_derived(partial(_rough_bures, narrow))
+    return jnp.sum(jnp.mean(x_hat - x, 0) ** 2) + bures(a, b)
+
+
+def _rough_bures(narrow: bool, wanted: Wanted, a: Array, b: Array) -> ValueAndGradients:
+    """`_bures` for no more rows than features."""
+
+    def dot(first: Array, second: Array) -> Array:
+        return product(
+            *(side.astype(jnp.bfloat16 if narrow else side.dtype) for side in (first, second)), None
+        )
+
+    cross = normalize(dot(b, a.T))[0] + ROUGH_FLOOR * jnp.eye(len(a), dtype=a.dtype)
+    gap = b - dot(polar_factor(cross, ROUGH_FLOOR, ROUGH_TOLERANCE, dot), a)
+    return jnp.sum(gap**2), [None, 2 * gap]
 
 
 @hand_derived

@@ -81,7 +81,7 @@ class Parts:
         chosen = settings["implementation"]
         if chosen == "auto":  # the kernel is a default only for shapes that have run on a GPU, and none has
             chosen = "plain" if shortcut_holds(self.model, self.likelihood, settings) else "autodiff"
-        fixed = FrozenDict({**settings, "implementation": chosen})
+        fixed: Mapping[str, Any] = FrozenDict({**settings, "implementation": chosen})
         return Algorithm(self.model, self.likelihood, self.optimizer, fixed)
 
 
@@ -137,7 +137,7 @@ def autoencoder(
     for name in read - BUILT_IN.keys():
         static = parts.may_be_static(name) and is_whole([settings[name]])
         settings[name] = parts.typed(name, settings[name], static)
-    settings["precision"] = settings["precision"].replace("auto", "float32")
+    settings["precision"] = settings["precision"].replace("auto", "float32")  # the batches are not known
     check_parts(parts, settings)
     return parts.algorithm({name: settings[name] for name in sorted(read)})
 

@@ -49,7 +49,7 @@ def plain_defaults(
 
 def data_defaults(given: dict[str, Any], data: Dataset, version: int, output: str | None) -> dict[str, Any]:
     """The defaults that follow the data. `output` is the one that is given, or that the likelihood needs."""
-    settings = dict(VERSION_1) if version == 1 else {}
+    settings: dict[str, Any] = dict(VERSION_1) if version == 1 else {}
     if not data.is_images:
         settings |= table_defaults(given, *data.x.shape)
     if output == "counts":

@@ -134,7 +134,8 @@ def _grouped(runs: list[Run], stored: StoredStudy) -> list[Group]:
             members[made[0], run.fold, *member.values.items()] = member
 
     first = stored.run_count
-    static, new = _static_settings(runs[first:]), {}
+    static = _static_settings(runs[first:])
+    new: dict[Group, Group] = {}
     for number, run in enumerate(runs[first:], first):
         group = maker.group(
             run, {name for name in static if name in run.read and run.parts.may_be_static(name)}

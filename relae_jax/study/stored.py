@@ -91,7 +91,7 @@ class StoredStudy:
         for loose, blank in (((), False), (("epochs",), False), (("epochs",), True)):
             for decay_given in (True, False):
                 skipped = {*MAY_CHANGE, *loose, *(() if decay_given else ("decay_epochs",))}
-                waiting = defaultdict(deque)
+                waiting: dict[Any, deque[int]] = defaultdict(deque)
                 for number in (number for number in range(self.run_count) if number not in places):
                     waiting[_identity(self._rows[number], skipped)].append(number)
                 for position in [p for p in free if ("decay_epochs" in runs[p].given) == decay_given]:

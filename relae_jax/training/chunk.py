@@ -70,9 +70,11 @@ class Chunk:
                 present, following = coming, self.epoch + 1
                 if following < stop:
                     coming = self._start_epoch(pool, following, present)
-                self.states, losses = zip(*(future.result() for future in present), strict=True)
+                outcomes = [future.result() for future in present]
+                self.states = [state for state, _ in outcomes]
                 self.epoch = following
-                status, losses = map(self._fetched, ([state.status for state in self.states], losses))
+                status = self._fetched([state.status for state in self.states])
+                losses = self._fetched([losses for _, losses in outcomes])
                 losses[~self.validated, 1] = np.nan
                 trained, self.running = self.running, status == RUNNING
                 self.epochs[trained] = self.epoch
@@ -110,7 +112,7 @@ class Chunk:
         )
 
     def _fetched(self, parts: Any) -> np.ndarray:
-        return np.concatenate(devices.fetch(list(parts)))[self.real]
+        return np.concatenate(devices.fetch(parts))[self.real]
 
     def _start_epoch(self, pool: ThreadPoolExecutor | None, epoch: int, before: list[Future]) -> list[Future]:
         positions = [self.group.fold_of[shard[:, 0]] for shard in self.shards]

@@ -51,7 +51,8 @@ def example_batch(group: Group, rows: int) -> Batch:
 
 
 def preview(group: Group, fitter: Fitter) -> Preview:
-    algorithm, read = group.algorithm, set()
+    algorithm = group.algorithm
+    read: set[str] = set()
 
     def first_step(values: dict[str, Array], batch: Batch, time: Array) -> Any:
         key = jax.random.key(0)

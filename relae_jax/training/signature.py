@@ -32,7 +32,7 @@ from relae_jax.training.constants import Fitter
 from relae_jax.training.preview import companions
 
 Signature = dict[str, Any]
-TIMES = np.float32([0.4, 3.3, 27, 220])
+TIMES = (0.4, 3.3, 27.0, 220.0)
 """The epochs at which the parts are tried."""
 GRADIENT = "the gradient of a term"
 """This part is traced, and never run."""
@@ -77,8 +77,9 @@ def _first_change(before: Signature, now: Signature) -> str | None:
 
 
 def _signature(group: Group, fitter: Fitter, before: Signature | None) -> Signature:
-    member, names = group.members[-1], []
-    settings = FrozenDict({**group.algorithm.settings, "implementation": "autodiff"})
+    member = group.members[-1]
+    names: list[str] = []
+    settings: Any = FrozenDict({**group.algorithm.settings, "implementation": "autodiff"})
     algorithm = replace(group.algorithm, settings=settings)
 
     def probe(values: dict[str, Array], batch: Batch) -> list[Array]:
@@ -112,7 +113,7 @@ def _parts(algorithm: Algorithm, group: Group, numbers: dict[str, Array], batch:
         network, x = state.network, forward.x
         logits = network.bind(state.weights, key).logits(network.bind(state.weights, key).posterior(x)[0], x)
         fixed = x, network.activate_output(logits), logits, state.params.get("likelihood"), values
-        parts = {f"network {network.architecture.network!r}": logits}
+        parts: dict[str, Any] = {f"network {network.architecture.network!r}": logits}
         for schedule in model.schedules:
             parts[f"the schedule of {schedule.setting!r}"] = forward.values[schedule.setting]
         for name in (name for name in model.strengths if name in numbers):
@@ -131,7 +132,7 @@ def _parts(algorithm: Algorithm, group: Group, numbers: dict[str, Array], batch:
         return list(parts.values())
 
     names: list[str] = []
-    computed = jax.vmap(at)(TIMES)
+    computed = jax.vmap(at)(jnp.array(TIMES))
     gradient = jax.grad(
         lambda p: objective(model, algorithm.forward(replace(state, params=p), key, batch, values))[0]
     )

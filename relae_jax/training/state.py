@@ -103,7 +103,8 @@ def _initial_states(group: Group, constants: Constants) -> RunState:
     names = {name for make, skip in makers for name in named_parameters(make, skip)}
     names |= algorithm.optimizer.settings.keys() - BUILT_IN.keys()
     states: dict[Any, int] = {}
-    made, positions = [], []
+    made: list[RunState] = []
+    positions = []
     for number, member in enumerate(group.members):
         key = member.fold, *(v.tobytes() for name, v in constants.varying[number].items() if name in names)
         if key not in states:

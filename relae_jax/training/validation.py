@@ -52,7 +52,7 @@ class Referee:
         host, duration = self.host, self.group.duration
         fresh = (host.epoch <= epoch) & (host.reviewed < host.epoch)
         if epoch <= 0:  # the next stage starts with new optimizers
-            for member in np.flatnonzero(fresh):
+            for member in np.flatnonzero(fresh).tolist():
                 learner = trees.take(host.state.learner, member)
                 learner = with_new_optimizers(self.group.algorithm, learner, self.constants.of(member))
                 trees.assign(host.state.learner, member, learner)

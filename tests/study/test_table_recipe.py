@@ -3,12 +3,12 @@ import pytest
 import scipy.sparse
 
 from relae_jax.data.dataset import Dataset
-from relae_jax.study.defaults import with_defaults
+from relae_jax.study.resolving import resolve
 from relae_jax.terms import fit_threshold
 
 
 def defaults(rows, columns, **given):
-    return with_defaults(given, Dataset(np.broadcast_to(0.0, (rows, columns))))
+    return resolve(given, Dataset(np.broadcast_to(0.0, (rows, columns))), 1)[1]
 
 
 @pytest.mark.parametrize(("rows", "epochs"), [(10, 1000), (640, 100), (20_000, 10), (1_000_000, 1)])

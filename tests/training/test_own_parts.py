@@ -29,7 +29,8 @@ term = Term("size", lambda f: helper(f.code).mean() * f.values["unit"], "w", fit
 register_corruption("shrink", lambda key, x, strength: x * (1 - strength))
 register_likelihood("own", lambda x, x_hat: (x - x_hat) ** 4)
 register_optimizer("own", lambda rate: optax.rmsprop(rate, decay=0.9))
-register_network("own", lambda a: nn.Sequential([nn.Dense(a.latent), nn.tanh]), lambda a: nn.Dense(a.features))
+encoder = lambda a: nn.Sequential([lambda x: x.reshape(len(x), -1), nn.Dense(a.latent), nn.tanh])
+register_network("own", encoder, lambda a: nn.Dense(a.features))
 model = models.get_model("dae").add(term).with_schedule("w", lambda time: time / 10)
 register_model("own", model, w=0.5)
 study = Study(model="own", loss="own", optimizer="own", network="own", shrink=0.1)
@@ -70,7 +71,7 @@ def test_an_edited_part_is_refused_by_name_and_a_comment_or_an_upgrade_is_not(tm
 
     monkeypatch.setattr(signature, "_releases", lambda: "later")
     with pytest.raises(InputError, match="term 'size' has changed"):
-        train(configured(*EDITS[0][:2]), tmp_path)
+        train(configured(*EDITS[0][:2]).replace(epochs=3), tmp_path)
     results = train(configured("jnp.abs(code) ** POWER", "code * code").replace(epochs=3), tmp_path)
     assert results.table["epochs_trained"][0] == 3
     assert json.loads((tmp_path / "study.json").read_text())["groups"][0]["signature"]["releases"] == "later"
@@ -106,11 +107,11 @@ def test_each_model_keeps_its_own_defaults_and_words_and_integers_are_static():
 
 
 def test_own_numbers_are_swept_in_one_program_and_equal_each_run_alone(weights):
-    relae_jax.register_optimizer("my-lion", optax.lion, b1=0.9)
+    relae_jax.register_optimizer("heavy", lambda rate, b1: optax.sgd(rate, b1), learning_rate=0.1, b1=0.9)
     relae_jax.register_likelihood("huber", optax.huber_loss, delta=1.0)
     relae_jax.register_corruption("salt", lambda key, x, s: x + 1 + s * jax.random.normal(key, x.shape))
-    study = Study(model="rdae", optimizer="my-lion", loss="huber", **TINY | {"epochs": 6, "hidden": (4,)})
-    axes = {"b1": [0.1, 0.9], "delta": [0.1, 1], "salt": [2, 0], "clip_norm": [0.01, 0], "dropout": [0.5, 0]}
+    study = Study(model="rdae", optimizer="heavy", loss="huber", **TINY | {"epochs": 6, "hidden": (4,)})
+    axes = {"b1": [0.1, 0.9], "delta": [0.05, 1], "salt": [2, 0], "clip_norm": [0.01, 0], "dropout": [0.5, 0]}
     sweep = train(study.replace(sweep=axes))
     assert (
         len(sweep.manifest["groups"]) == 1
@@ -120,9 +121,12 @@ def test_own_numbers_are_swept_in_one_program_and_equal_each_run_alone(weights):
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
-def test_decoupled_decay_shrinks_the_weights(small, weights, optimizer):
+def test_decoupled_decay_shrinks_the_weights(small, optimizer):
     results = train(small(optimizer=optimizer, epochs=10, learning_rate=0.01, sweep={"weight_decay": [0, 3]}))
-    assert np.linalg.norm(weights(results, 1)) < 0.8 * np.linalg.norm(weights(results, 0))
+    free, decayed = (
+        np.linalg.norm(results.model(run).params["layers"]["encoder_kernel_0"]) for run in (0, 1)
+    )
+    assert decayed < 0.8 * free
     assert results.curves.query("run == 0 and term == 'reconstruction'")["value"].iloc[-1] < 0.6
 
 
@@ -144,7 +148,7 @@ def test_a_term_sees_the_training_rows_labels_and_no_others():
 
 
 def test_a_configs_own_setting_is_a_flag(tmp_path, capsys):
-    (tmp_path / "own.py").write_text(CONFIG.replace("shrink=0.1", "data='iris'"))
+    (tmp_path / "own.py").write_text(CONFIG.replace("shrink=0.1", "data='digits', latent=64"))
     flags = ["train", str(tmp_path / "own.py"), "--epochs", "1", "--out", str(tmp_path / "out")]
     assert main([*flags, "--shrnk", "0.2"]) == 2 and "did you mean 'shrink'" in capsys.readouterr().err
     assert main([*flags, "--w=2", "--shrink", "0.2"]) == 0
