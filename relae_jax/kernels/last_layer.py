@@ -19,6 +19,7 @@ from jax import Array
 from relae_jax.errors import InputError
 from relae_jax.host.device import policy
 from relae_jax.kernels.products import einsum
+from relae_jax.kernels.sigmoid import sigmoid
 from relae_jax.losses import cross_entropy, hard_threshold, relate
 from relae_jax.losses.relations import gram_pull
 
@@ -87,7 +88,7 @@ def _similarities(rows: Array, form: Form) -> Array:
 def _plain(logits: Array, target: Target, form: Form) -> tuple[Errors, Array]:
     """Both errors, and the weighted loss's gradient in the logits."""
     x, t = target.x, target.threshold
-    y = jax.nn.sigmoid(logits) if form.output == "sigmoid" else logits
+    y = sigmoid(logits) if form.output == "sigmoid" else logits
     slope = y * (1 - y) if form.output == "sigmoid" else 1.0
     if form.loss == "squared":
         error, gradient = jnp.sum((y - x) ** 2), 2 * target.error_weight * (y - x) * slope

@@ -57,11 +57,19 @@ def _backward(precision: str, layout: str, operands: tuple[Array, Array], dy: Ar
     x, kernel = operands
     dx = einsum(f"no,{layout}->ni", dy, kernel, precision)
     if layout == "oi":
-        return dx, einsum("no,ni->oi", dy, x, precision)
-    # XLA would fold the transpose into the product, which then misses the CPU's fast kernels.
-    apart = policy().on_cpu and precision != "bfloat16"  # a barrier widens bfloat16
-    transposed = jax.lax.optimization_barrier(x.T) if apart else x.T
-    return dx, einsum("in,no->io", transposed, dy, precision)
+        return dx, einsum("on,ni->oi", _transposed(dy), x, precision)
+    return dx, einsum("in,no->io", _transposed(x), dy, precision)
+
+
+def _transposed(matrix: Array) -> Array:
+    """The transpose, as a left operand.
+
+    On a CPU it is a copy. XLA would fold it into the product, which then misses the fast kernels and is
+    widened to float32; only a flat float32 array behind a barrier stops that.
+    """
+    if not policy().on_cpu:
+        return matrix.T
+    return jax.lax.optimization_barrier(matrix.T.astype(jnp.float32).ravel()).reshape(matrix.T.shape)
 
 
 _dense.defvjp(_forward, _backward)

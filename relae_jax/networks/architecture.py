@@ -9,15 +9,17 @@ import jax
 from jax import Array
 from jax.nn import initializers
 
+from relae_jax.kernels.sigmoid import gelu, sigmoid, silu
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
-    "gelu": jax.nn.gelu,
-    "silu": jax.nn.silu,
+    "gelu": gelu,
+    "silu": silu,
     "elu": jax.nn.elu,
     "leaky-relu": jax.nn.leaky_relu,
     "softplus": jax.nn.softplus,
     "tanh": jax.nn.tanh,
-    "sigmoid": jax.nn.sigmoid,
+    "sigmoid": sigmoid,
     "linear": lambda x: x,
 }
 

@@ -29,7 +29,7 @@ CHECKPOINT_SHARE = 0.02
 """The next checkpoint is due once the last one's cost is this share of the time since."""
 COMPILE_OPERATIONS = {"cpu": 3e11, "gpu": 1e14, "tpu": 1e14}
 """About what a device gets done in the time that compiling a new shape takes."""
-SHARD_BYTES = 16 << 20
+SHARD_BYTES = 32 << 20
 """On a CPU, runs whose working sets fit in about this many bytes train together; more are slower."""
 
 
