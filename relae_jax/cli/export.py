@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tyro
 
-from relae_jax.cli.choice import Choice
 from relae_jax.cli.parsing import parse, run_config
+from relae_jax.cli.run_flags import RunFlags
 from relae_jax.errors import InputError
 
 
@@ -25,7 +25,7 @@ class Export:
     """Where the study's data is now, if it has moved. Only --all-rows reads it."""
     config: Path | None = None
     """A Python file that registers the study's own network or model."""
-    choice: Choice = field(default_factory=Choice)
+    choice: RunFlags = field(default_factory=RunFlags)
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -37,11 +37,11 @@ def run(arguments: Sequence[str]) -> None:
 
     from relae_jax import api
     from relae_jax.api import refit
-    from relae_jax.cli.picking import check_spares_study, pick_run
+    from relae_jax.cli.run_selection import check_spares_study, select_run
 
     results = api.load_study(flags.folder, flags.data)
     check_spares_study(flags.out, results)
-    chosen = pick_run(results, flags.choice, settings_only=flags.all_rows)
+    chosen = select_run(results, flags.choice, settings_only=flags.all_rows)
     model = refit(results, chosen) if flags.all_rows else results.model(chosen)
     model.save(flags.out)
     print(f"wrote {flags.out}")

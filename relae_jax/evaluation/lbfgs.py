@@ -93,7 +93,7 @@ def _direction(search: Search, precondition: Callable[[jax.Array], jax.Array]) -
 def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> jax.Array:
     """The best weights, for one-hot `targets` (classes, rows), `penalty` (features,).
 
-    The last feature must be the constant 1. Input that is not finite gives NaN weights at once.
+    The last feature must be the constant 1.
     """
     real = targets.sum(axis=0)
     features = x.shape[1]
@@ -117,7 +117,8 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> jax.Array:
 
         def too_long(trial: tuple[jax.Array, Point]) -> jax.Array:
             length, point = trial
-            return ~(point.value <= here.value + 1e-4 * length * slope) & (length > 1e-6)
+            # Under `vmap` a run that is done still passes through here, and must not prolong the search.
+            return ~(point.value <= here.value + 1e-4 * length * slope) & (length > 1e-6) & (search.idle < 2)
 
         def shorten(trial: tuple[jax.Array, Point]) -> tuple[jax.Array, Point]:
             length = trial[0] / 3
@@ -150,11 +151,9 @@ def minimize(x: jax.Array, targets: jax.Array, penalty: jax.Array) -> jax.Array:
     weights = jnp.zeros((len(targets), features), x.dtype).at[:, -1].set(log_counts - log_counts.mean())
     start = point_at(weights, jnp.broadcast_to(weights[:, -1:], targets.shape))
     no_history = jnp.zeros((HISTORY, *weights.shape), x.dtype)
-    gradient = gradient_at(start)
-    broken = ~jnp.isfinite(gradient).all()
     search = jax.lax.while_loop(
         lambda search: (search.idle < 2) & (search.steps < MOST_STEPS),
         renew_curvature,
-        Search(start, gradient, no_history, no_history, jnp.int32(0), 2 * broken.astype(jnp.int32)),
+        Search(start, gradient_at(start), no_history, no_history, jnp.int32(0), jnp.int32(0)),
     )
-    return jnp.where(broken, jnp.nan, search.point.weights)
+    return search.point.weights

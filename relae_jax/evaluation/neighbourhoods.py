@@ -1,14 +1,42 @@
 """How well codes keep the Euclidean neighbourhoods of their inputs."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from relae_jax.data.blocks import spans
 from relae_jax.errors import InputError
 from relae_jax.neighbours import nearest
 from relae_jax.neighbours.search import bucket, pad_rows
 
+NEIGHBOURS = 10
+TRIPLETS = 20_000
 RANKED_PAIRS = 1 << 22  # distances held at once
+
+
+class Neighbourhoods(NamedTuple):
+    """The metrics of this module for rows whose neighbours are already known. Too few rows give NaN."""
+
+    x: np.ndarray
+    codes: np.ndarray
+    neighbours: Callable[[], tuple[np.ndarray, np.ndarray]]
+    """Gives each row's (n, NEIGHBOURS), in x and in the codes."""
+
+    def recall(self) -> float:
+        return overlap(*self.neighbours()).mean() if len(self.x) > NEIGHBOURS + 1 else np.nan
+
+    def trustworthiness(self) -> float:
+        return rank_agreement(self.x, *self.neighbours()) if len(self.x) > 2 * NEIGHBOURS else np.nan
+
+    def continuity(self) -> float:
+        enough = len(self.x) > 2 * NEIGHBOURS
+        return rank_agreement(self.codes, *self.neighbours()[::-1]) if enough else np.nan
+
+    def triplets(self) -> float:
+        return triplet_accuracy(self.x, self.codes) if len(self.x) > 2 else np.nan
 
 
 def neighbours_of(x: np.ndarray, k: int) -> np.ndarray:
@@ -41,6 +69,28 @@ def trustworthiness(x: np.ndarray, codes: np.ndarray, k: int = 10) -> float:
 def continuity(x: np.ndarray, codes: np.ndarray, k: int = 10) -> float:
     """Whether neighbours in the input stay neighbours in the code: `trustworthiness`, reversed."""
     return trustworthiness(codes, x, k)
+
+
+def triplet_accuracy(x: np.ndarray, codes: np.ndarray, count: int = TRIPLETS) -> float:
+    """The share of random triples (i, j, k) of distinct rows whose order of distances the codes keep.
+
+    That is, j is nearer to i than k is in both x and the codes, or in neither. Triples that tie in x are
+    left out, and a tie in the codes counts half. The triples are the same on every call.
+    """
+    x, codes = _checked(x, codes, 2, most=len(x) - 1)
+    n, random = len(x), np.random.default_rng(0)
+    i, to_j, to_k = (random.integers(low, high, count) for low, high in ((0, n), (1, n), (1, n - 1)))
+    j, k = (i + to_j) % n, (i + to_k + (to_k >= to_j)) % n
+
+    def order(points: np.ndarray) -> np.ndarray:
+        def distances(to: np.ndarray, span: slice) -> np.ndarray:
+            return np.square(points[i[span]] - points[to[span]].astype(np.float64)).sum(axis=1)
+
+        blocks = spans(count, points.shape[1])
+        return np.sign(np.concatenate([distances(j, span) - distances(k, span) for span in blocks]))
+
+    before, after = order(x), order(codes)
+    return float(np.mean((1 + before * after)[before != 0]) / 2) if before.any() else np.nan
 
 
 def rank_agreement(x: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:

@@ -8,24 +8,11 @@ import numpy as np
 from relae_jax.errors import InputError
 from relae_jax.neighbours import nearest
 
-VOTERS = 5
-
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Probabilities in float64, where confident rows do not all round to 1 and tie."""
     exponentials = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
-
-
-def error(labels: np.ndarray, logits: np.ndarray) -> float:
-    return float(np.mean(logits.argmax(axis=1) != labels))
-
-
-def balanced_accuracy(labels: np.ndarray, logits: np.ndarray) -> float:
-    """The mean recall of the classes present in `labels`."""
-    counts = np.bincount(labels)
-    hits = np.bincount(labels, weights=logits.argmax(axis=1) == labels)
-    return float(np.mean(hits[counts > 0] / counts[counts > 0]))
 
 
 def auc(labels: np.ndarray, logits: np.ndarray) -> float:
@@ -37,7 +24,10 @@ def auc(labels: np.ndarray, logits: np.ndarray) -> float:
 
 
 def _area(positive: np.ndarray, scores: np.ndarray) -> float:
-    """The chance that a positive row outscores a negative one, with ties counting half."""
+    """The chance that a positive row outscores a negative one, with ties counting half.
+
+    This is scikit-learn's `roc_auc_score`, which is too slow to call for each class of each run.
+    """
     negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
     beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
     return beaten.mean() / (2 * len(negatives))
@@ -63,23 +53,18 @@ def roc_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray
     return np.repeat(rates, 2), heights.ravel() / len(curves)
 
 
-def r2(targets: np.ndarray, predictions: np.ndarray) -> float:
-    """1 − error / variance, averaged over the targets (n, outputs) that vary."""
-    variances, errors = targets.var(axis=0), np.mean((targets - predictions) ** 2, axis=0)
-    varying = np.ptp(targets, axis=0) > 0
-    return float(np.mean(1 - errors[varying] / variances[varying])) if varying.any() else np.nan
-
-
-def rmse(targets: np.ndarray, predictions: np.ndarray) -> float:
-    """The root mean squared error in the targets' own units, averaged over them."""
-    return float(np.sqrt(np.mean((targets - predictions) ** 2, axis=0)).mean())
-
-
-def knn_accuracy(train: np.ndarray, train_labels: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> float:
-    """The accuracy of a vote among the 5 nearest training codes. A tie goes to the first class."""
-    votes = np.sort(train_labels[nearest(codes, train, min(VOTERS, len(train)))], axis=1)
+def winners(votes: np.ndarray) -> np.ndarray:
+    """(n,) the commonest class in each row of `votes` (n, voters). A tie goes to the first class."""
+    votes = np.sort(votes, axis=1)
     support = (votes[:, :, None] == votes[:, None]).sum(axis=2)
-    return float(np.mean(votes[np.arange(len(votes)), support.argmax(axis=1)] == labels))
+    return votes[np.arange(len(votes)), support.argmax(axis=1)]
+
+
+def knn_accuracy(
+    train: np.ndarray, train_labels: np.ndarray, codes: np.ndarray, labels: np.ndarray, voters: int = 5
+) -> float:
+    """The accuracy of a vote among the nearest training codes."""
+    return float(np.mean(winners(train_labels[nearest(codes, train, min(voters, len(train)))]) == labels))
 
 
 def margin(train: np.ndarray, train_labels: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> float:

@@ -4,91 +4,73 @@ Both have the objective of their scikit-learn counterpart at its defaults, after
 """
 
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from relae_jax.evaluation.batching import local, over_runs
 from relae_jax.evaluation.lbfgs import dot, minimize
-from relae_jax.host.blas import threads_for
 from relae_jax.neighbours.search import bucket, pad_rows
 
 
 class Probe(NamedTuple):
     """One linear map for each of R runs."""
 
-    mean: np.ndarray
+    mean: Any
     """(R, latent)"""
-    weights: np.ndarray
+    weights: Any
     """(R, latent, outputs), with the standardizing scale folded in."""
-    bias: np.ndarray
+    bias: Any
     """(R, outputs)"""
+    target_units: tuple[np.ndarray, np.ndarray] | None = None
+    """The scale and the mean of a regression's targets, which float32 may be too coarse for."""
 
-    def __call__(self, codes: np.ndarray) -> np.ndarray:
+    def __call__(self, codes: Any) -> np.ndarray:
         """Logits or predictions (R, n, outputs) for codes (R, n, latent)."""
-        with np.errstate(invalid="ignore", over="ignore"):  # a diverged run's codes
-            return (codes - self.mean[:, None]) @ self.weights + self.bias[:, None]
+        with np.errstate(invalid="ignore", over="ignore"), jax.default_matmul_precision("highest"):
+            outputs = np.asarray((local(codes) - self.mean[:, None]) @ self.weights + self.bias[:, None])
+        return outputs if self.target_units is None else outputs * self.target_units[0] + self.target_units[1]
 
 
-def fit_softmax(codes: np.ndarray, labels: np.ndarray) -> Probe:
+def fit_softmax(codes: Any, labels: np.ndarray) -> Probe:
     """Fit R probes to codes (R, n, latent). `labels` (n,) holds each of 0, ..., classes − 1 at least once."""
     targets = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
     return _fit_runs(_softmax, codes, targets)
 
 
-def fit_ridge(codes: np.ndarray, targets: np.ndarray) -> Probe:
+def fit_ridge(codes: Any, targets: np.ndarray) -> Probe:
     """Fit R ridge regressions from codes (R, n, latent) to targets (n, outputs)."""
     mean, scale = targets.mean(axis=0, dtype=np.float64), targets.std(axis=0, dtype=np.float64)
     scale[scale == 0] = 1
     probe = _fit_runs(_ridge, codes, ((targets - mean) / scale).T.astype(np.float32))
-    return Probe(probe.mean, probe.weights * scale, probe.bias * scale + mean)
+    return probe._replace(target_units=(scale, mean))
 
 
-def runs_together() -> bool:
-    """Whether to `vmap` over runs. On a CPU, one run at a time stays in cache and stops when it is done."""
-    return jax.default_backend() != "cpu"
-
-
-def _fit_runs(solve: Callable, codes: np.ndarray, targets: np.ndarray) -> Probe:
-    size = bucket(codes.shape[1])
+def _fit_runs(solve: Callable, codes: Any, targets: np.ndarray) -> Probe:
+    rows, size = codes.shape[1], bucket(codes.shape[1])
     shared = jax.device_put(pad_rows(targets, size, axis=1))
-    if runs_together():
-        return Probe(*jax.device_get(_compiled(solve, True)(_design(codes, size), shared)))
-    with threads_for(codes.shape[2]):
-        fits = [jax.device_get(_compiled(solve, False)(_design(run, size), shared)) for run in codes]
-    return Probe(*map(np.stack, zip(*fits, strict=True)))
+    return Probe(*over_runs(lambda run: _fit(solve, pad_rows(run, size), rows, shared), codes))
 
 
-def _design(codes: np.ndarray, size: int) -> jax.Array:
-    """Codes (..., n, latent) with a last column of ones, and zero rows up to `size`."""
-    *runs, n, latent = codes.shape
-    design = np.zeros((*runs, size, latent + 1), np.float32)
-    design[..., :n, :-1], design[..., :n, -1] = codes, 1
-    return jax.device_put(design)
+@partial(jax.jit, static_argnums=0)
+def _fit(solve: Callable, codes: jax.Array, rows: int, targets: jax.Array) -> tuple[jax.Array, ...]:
+    """Standardize the first `rows` of codes (size, latent), add a column of ones, and solve.
 
-
-@cache
-def _compiled(solve: Callable, batched: bool) -> Callable:
-    def fit(design: jax.Array, targets: jax.Array) -> tuple[jax.Array, ...]:
-        x, mean, scale = _standardize(design)
-        weights = solve(x, targets).T
-        return mean[:-1], (weights * scale[:, None])[:-1], weights[-1]
-
-    return jax.jit(jax.vmap(fit, in_axes=(0, None)) if batched else fit)
-
-
-def _standardize(design: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The standardized design, its mean and the factor used. Constant units become 0; the ones stay."""
-    real = design[:, -1:]
-    shifted = real * (design - design[0])  # exactly 0 for a constant unit, whatever the rounding
-    offset = shifted.sum(axis=0) / real.sum()
+    Constant units become 0. So do all units of a run that is not finite: its problem is then trivial, and
+    does not hold up the runs that it is solved with. Its mean is NaN, and so are its predictions.
+    """
+    real = (jnp.arange(len(codes)) < rows)[:, None].astype(codes.dtype)
+    shifted = real * (codes - codes[0])  # exactly 0 for a constant unit, whatever the rounding
+    offset = shifted.sum(axis=0) / rows
     centred = real * (shifted - offset)
-    variance = (centred**2).sum(axis=0) / real.sum()
-    scale = jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)
-    is_unit = jnp.arange(design.shape[1]) < design.shape[1] - 1
-    return jnp.where(is_unit, centred * scale, real), design[0] + offset, scale
+    variance = (centred**2).sum(axis=0) / rows
+    finite = jnp.isfinite(variance).all()
+    scale = jnp.where(finite & (variance > 0), jax.lax.rsqrt(variance), 0)
+    weights = solve(jnp.concatenate([jnp.where(finite, centred * scale, 0), real], axis=1), targets).T
+    return jnp.where(finite, codes[0] + offset, jnp.nan), weights[:-1] * scale[:, None], weights[-1]
 
 
 def _softmax(x: jax.Array, targets: jax.Array) -> jax.Array:

@@ -8,13 +8,18 @@ import pandas as pd
 
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.errors import InputError, unknown
-from relae_jax.metrics import HIGHER_IS_BETTER
-from relae_jax.study.checks import as_cell
+from relae_jax.metrics import SUFFIX
+from relae_jax.results.selection import (
+    REPEAT,
+    differing_settings,
+    matching,
+    metric_names,
+    metric_of,
+    score_column,
+)
 
 Selection = str | Mapping[str, Any]
 """A model's or baseline's name, or column values such as {"model": "rae", "alpha": 0.3}."""
-
-REPEAT = ["seed", "fold"]
 
 
 class Difference(NamedTuple):
@@ -40,18 +45,7 @@ class Ranking(NamedTuple):
 
 def select(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     """The rows that have these values, which must be some."""
-    for name, value in ({"model": selection} if isinstance(selection, str) else selection).items():
-        column, value = _column(table, name), as_cell(value)
-        if value is None:
-            matches = column.isna()
-        elif isinstance(value, float) and pd.api.types.is_numeric_dtype(column):
-            matches = np.isclose(column.astype(float), value, rtol=1e-6, atol=0)
-        else:
-            matches = column.isin([value])
-        if not matches.any():
-            raise unknown(name, value, column.dropna().unique())
-        table = table[matches]
-    return table
+    return matching(table, {"model": selection} if isinstance(selection, str) else selection)
 
 
 def corrected_t(differences: Any, held_out_ratio: float, confidence: float = 0.95) -> Difference:
@@ -82,15 +76,14 @@ def paired_difference(
     K folds give a held-out ratio of 1 / (K − 1), and a held-out fifth 1/4. Seeds on the data's own test
     split get 1/4 too; they all score the same rows, so that interval covers the randomness of training
     and not the luck of the test rows. A pair in which either run has no score is left out.
+    Only runs with the same number of folds make a pair, and in a comparison only those of the same `split`.
     """
     sides = select(table, a), select(table, b)
     names = pd.concat(sides)["data"].unique()
     if len(names) > 1:
         raise InputError("these rows span several data sets; select one with data=..., or use wilcoxon")
-    first, second = (_one_score_each(side, metric, REPEAT) for side in sides)
-    folds = int(table.loc[table["data"] == names[0], "fold"].max()) + 1
-    ratio = 1 / (folds - 1) if folds > 1 else HELD_OUT_SHARE / (1 - HELD_OUT_SHARE)
-    return corrected_t(first - second, ratio, confidence)
+    sides = _on_common_folds(*sides)
+    return corrected_t(_differences(*sides, metric), _held_out_ratio(pd.concat(sides)), confidence)
 
 
 def score_matrix(table: pd.DataFrame, metric: str, by: str = "model") -> pd.DataFrame:
@@ -107,9 +100,9 @@ def wilcoxon(table: pd.DataFrame, metric: str, a: Selection, b: Selection) -> Di
     """Wilcoxon's signed-rank test on each data set's mean of a − b. It gives no interval."""
     from scipy import stats
 
-    first, second = (_one_score_each(select(table, side), metric, ["data", *REPEAT]) for side in (a, b))
+    paired = _differences(*_on_common_folds(select(table, a), select(table, b)), metric)
     # Rounding keeps equal scores tied, whatever the order in which they were summed.
-    differences = (first - second).groupby("data").mean().dropna().round(12)
+    differences = paired.groupby("data").mean().dropna().round(12)
     p_value = np.nan
     if len(differences) > 1:
         p_value = float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
@@ -130,7 +123,9 @@ def friedman(table: pd.DataFrame, metric: str, by: str = "model", *, level: floa
         raise InputError(
             f"ranking needs 3 methods with {metric} on 2 data sets; there are {methods} on {data_sets}"
         )
-    ranks = scores.rank(axis=1, ascending=metric.removeprefix("val_") not in HIGHER_IS_BETTER)
+    is_metric = metric.removeprefix("val_").removesuffix(SUFFIX) in metric_names(table)
+    is_metric = is_metric or metric.removeprefix("val_") in metric_names(table)
+    ranks = scores.rank(axis=1, ascending=not (is_metric and metric_of(table, metric).higher_is_better))
     all_tied = (ranks.nunique(axis=1) == 1).all()
     p_value = 1.0 if all_tied else float(stats.friedmanchisquare(*scores.to_numpy().T).pvalue)
     critical = stats.studentized_range.isf(level, methods, np.inf) * _rank_error(methods, data_sets)
@@ -156,12 +151,42 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
     return table[name]
 
 
+def _on_common_folds(*sides: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+    """The rows of each side whose data is cut as the other side's is. That must be one way for each set."""
+    cuts = [pd.MultiIndex.from_arrays([side["data"], _fold_counts(side)]) for side in sides]
+    common = cuts[0].intersection(cuts[1])
+    if common.get_level_values(0).has_duplicates:
+        raise InputError("these rows have several numbers of folds; select one with folds=...")
+    if common.empty and set(sides[0]["data"]) & set(sides[1]["data"]):
+        raise InputError("these runs have different numbers of folds, so their scores cannot be paired")
+    return tuple(side[cut.isin(common)] for side, cut in zip(sides, cuts, strict=True))
+
+
+def _fold_counts(rows: pd.DataFrame) -> pd.Series:
+    """The folds that each row's data was cut into; 1 for a single split, or where the table does not say."""
+    counts = rows.get("folds", pd.Series(1, rows.index)).astype(float).fillna(1)
+    return counts.mask(rows.get("all_rows", pd.Series(False, rows.index)).eq(True), 1).astype(int)
+
+
+def _held_out_ratio(rows: pd.DataFrame) -> float:
+    """Held-out rows over training rows. It follows the split, however many of its folds are in `rows`."""
+    folds = int(_fold_counts(rows).iloc[0] if "folds" in rows else rows["fold"].max() + 1)
+    if folds == 1:
+        return HELD_OUT_SHARE / (1 - HELD_OUT_SHARE)
+    if "time" in rows and rows["time"].notna().any():  # fold i trains on i + 1 periods, and holds out one
+        return max(1 / (folds - 1), 2 / (folds + 1))
+    return 1 / (folds - 1)
+
+
+def _differences(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.Series:
+    keys = ["data", *REPEAT, *first.columns.intersection(["split"])]
+    return _one_score_each(first, metric, keys) - _one_score_each(second, metric, keys)
+
+
 def _one_score_each(rows: pd.DataFrame, metric: str, keys: list[str]) -> pd.Series:
     """The score at each value of `keys`. Rows may repeat it, as those of a model that ignores an axis do."""
-    scores = _column(rows, metric).astype(float).groupby([rows[key] for key in keys])
+    scores = _column(rows, score_column(rows, metric)).astype(float).groupby([rows[key] for key in keys])
     if (scores.nunique(dropna=False) > 1).any():
-        settings = rows.loc[:, "data":"status"].columns.drop(["run", "status", *keys], errors="ignore")
-        counts = rows.groupby(keys)[list(settings)].nunique(dropna=False).max()
-        differing = ", ".join(counts.index[counts > 1]) or "their settings"
+        differing = ", ".join(differing_settings(rows, keys)) or "their settings"
         raise InputError(f"several runs share a seed and fold; select by {differing}, or use results.best")
     return scores.first()

@@ -1,90 +1,211 @@
-"""Score every run of a study, and the baselines on the same folds."""
+"""Score the runs of a study, and the baselines on the same folds: whatever has no score yet."""
 
-from collections.abc import Iterable
-from dataclasses import fields
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+import jax
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from relae_jax import metrics as names
 from relae_jax.data.folds import Fold
-from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, score_baseline
-from relae_jax.evaluation.scoring import score_stack
-from relae_jax.results.results import Results, runs_and_members
-from relae_jax.settings import Split
-from relae_jax.study.checks import DATA_OPTIONS
+from relae_jax.errors import InputError
+from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, fit_baseline
+from relae_jax.evaluation.batching import in_parallel
+from relae_jax.evaluation.encoders import KEPT_VALUES
+from relae_jax.evaluation.outputs import Inputs
+from relae_jax.evaluation.scoring import Scores, score_encoder, scoring_jobs
+from relae_jax.metrics import DEFAULT, METRICS, choose
+from relae_jax.networks.stack import Stack
+from relae_jax.results.results import Results
+from relae_jax.storage.manifest import column
+from relae_jax.storage.scores import MARKS, Row, ScoreSheet, first_runs
 from relae_jax.training.devices import release_programs
 
-FOLD_COLUMNS = ["data", "fold", *(field.name for field in fields(Split)), *DATA_OPTIONS]
-"""The settings that tell folds apart. A baseline's row repeats them."""
-MARKS = ["uses_labels", "our_reading"]
+Names = str | Iterable[str]
+
+_in_memory: WeakKeyDictionary[Results, ScoreSheet] = WeakKeyDictionary()  # for studies with no folder
+
+
+class Job(NamedTuple):
+    rows: list[list[Row]]
+    """For each score that the job gives, the table rows that it belongs in."""
+    metrics: tuple[str, ...]
+    work: Callable[[], tuple[Scores, str | None]]
+    """Gives the scores, and a note."""
+    alone: bool = False
+    """Whether it must have the machine to itself: it is large, or runs code that is not ours."""
 
 
 def evaluate_results(
     results: Results,
     *,
-    baselines: str | Iterable[str] = (),
-    metrics: str | Iterable[str] = (),
+    baselines: Names = (),
+    metrics: Names = (),
     progress: bool = True,
+    baselines_if_possible: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The study's table with a column for each metric, and rows for the baselines.
 
-    `metrics` and `baselines` add to the default ones, and either may be "all". A baseline has a row for
-    each data set, seed, fold and code size, with no `run`. Diverged runs score NaN.
+    `metrics` and `baselines` add to the default ones, the study's own, and those of earlier calls; either
+    may be "all". A baseline has a row for each data set, seed, fold and code size, with no `run`. Diverged
+    runs score NaN. A study's folder keeps the scores, also those that were done before an interruption.
     """
-    metrics = (*names.DEFAULT, *names.choose("metric", metrics, names.ALL))
-    asked = [baselines] if isinstance(baselines, str) else list(baselines)
-    baselines = names.choose("baseline", [*ALWAYS, *asked], BASELINES)
-    table = results.table[results.table["run"].notna()].reset_index(drop=True)
-    table = table.drop(columns=list(names.COLUMNS), errors="ignore")
-    for run in table.drop_duplicates("data")["run"]:
-        for name in baselines[len(ALWAYS) :]:
-            fold = results.fold(int(run))
-            if name in asked or BASELINES[name].suits(fold):  # "all" means all that suit the data
-                check_baseline(name, fold)
+    sheet = _sheet(results)
+    baselines = [baselines] if isinstance(baselines, str) else list(baselines)
+    wanted = remembered(results, sheet)
+    wanted["metrics"] += choose("metric", metrics, {**METRICS, **sheet.metrics})
+    wanted["baselines"] += choose("baseline", baselines, {**BASELINES, **sheet.baselines})
+    wanted["baselines"] += baselines_if_possible
+    required = [name for name in baselines if name in BASELINES]  # "all" means all that can be run
+    _check_names(sheet.runs, wanted["baselines"])
 
-    columns: dict[str, np.ndarray] = {}
-    folds: dict[Fold, tuple[dict, set[int]]] = {}  # each one's settings, and its runs' code sizes
-    settings = table.filter(FOLD_COLUMNS)
-    with tqdm(total=len(table), desc="scoring runs", unit="run", disable=not progress, leave=False) as bar:
-        for fold, stack, runs in results.stacks():
-            rows, members = runs_and_members(runs)
-            for name, values in score_stack(stack, fold, metrics).items():
-                columns.setdefault(name, np.full(len(table), np.nan))[rows] = values[members]
-            folds.setdefault(fold, (settings.iloc[rows[0]].dropna().to_dict(), set()))[1].add(stack.latent)
-            bar.update(len(rows))
-            release_programs()
-    diverged = (table["status"] == "diverged").to_numpy()
-    table = table.assign(**{name: np.where(diverged, np.nan, values) for name, values in columns.items()})
-    return _join(table, _baseline_rows(folds, baselines, metrics, progress))
+    names = tuple(name for name in METRICS if name in wanted["metrics"])
+    fits = [name for name in BASELINES if name in wanted["baselines"]]
+    fits = [name for name in fits if name in required or BASELINES[name].is_installed]
+    for run in sheet.runs.drop_duplicates("data")["run"]:
+        for name in required:
+            if not sheet.scores.get(Row(run, name)):
+                check_baseline(name, results.fold(run))
+    for name in names:
+        sheet.use_metric(name, METRICS[name])
+    for name in fits:
+        sheet.use_baseline(name, {key: getattr(BASELINES[name], key) for key in (*MARKS, "definition")})
 
-
-def _baseline_rows(
-    folds: dict[Fold, tuple[dict, set[int]]],
-    baselines: tuple[str, ...],
-    metrics: tuple[str, ...],
-    progress: bool,
-) -> pd.DataFrame:
-    rows = []
-    jobs = [(name, fold) for name in baselines for fold in folds if BASELINES[name].suits(fold)]
-    for name, fold in tqdm(jobs, desc="scoring baselines", unit="fit", disable=not progress, leave=False):
-        baseline, (settings, latents) = BASELINES[name], folds[fold]
-        about = settings | {mark: getattr(baseline, mark) for mark in MARKS}
-        scores = None
-        for latent in sorted(latents):
-            if scores is None or baseline.follows_latent:
-                scores = score_baseline(name, fold, latent, metrics)
-            release_programs()
-            rows.append({"model": name, "latent": latent, "status": "done", **about, **scores})
-    return pd.DataFrame(rows)
+    try:
+        _score(results, sheet, names, fits, progress)
+    finally:
+        if results.folder and jax.process_index() == 0:
+            sheet.write(results.folder)
+    table = sheet.table()
+    if lacking := _lacking(sheet, wanted):
+        table.attrs["notes"] = [*table.attrs.get("notes", ()), *lacking]
+    return table
 
 
-def _join(runs: pd.DataFrame, baselines: pd.DataFrame) -> pd.DataFrame:
-    """Runs, then baselines, with the metrics last. Whole numbers stay whole where baselines leave gaps."""
-    runs = runs.assign(**{mark: runs.get(mark, False) for mark in MARKS})
-    gaps = runs.drop(columns=baselines.columns, errors="ignore").select_dtypes(["integer", "bool"])
-    runs = runs.astype({name: "boolean" if gaps[name].dtype.kind == "b" else "Int64" for name in gaps})
-    table = pd.concat([runs, baselines], ignore_index=True).astype({"run": "Int64"})
-    scored = [name for name in names.COLUMNS if name in table]
-    return table[[*table.columns.drop(scored), *scored]]
+def remembered(results: Results, sheet: ScoreSheet | None = None) -> dict[str, list[str]]:
+    """The `metrics` and `baselines` that the study is scored with, when none are named."""
+    sheet, own = sheet or _sheet(results), results.manifest.get("evaluation") or {}
+    wanted = {
+        "metrics": [*DEFAULT, *own.get("metrics", ()), *sheet.metrics],
+        "baselines": [*ALWAYS, *own.get("baselines", ()), *sheet.baselines],
+    }
+    for kind, table in {"metrics": METRICS, "baselines": BASELINES}.items():
+        names = (table if name == "all" else [name] for name in wanted[kind])
+        wanted[kind] = list(dict.fromkeys(name for some in names for name in some))
+    return wanted
+
+
+def _sheet(results: Results) -> ScoreSheet:
+    runs = results.runs
+    if not (runs["epochs_trained"].any() or (runs["status"] != "unfinished").any()):
+        raise InputError("no run has been trained yet; run the training command again to finish it")
+    if results.folder is None:
+        return _in_memory.setdefault(results, ScoreSheet(runs))
+    stored = results.store.read_manifest()  # type: ignore[attr-defined]
+    if stored and column(stored, "epochs") != column(results.manifest, "epochs"):
+        raise InputError(f"{results.folder} has been trained further since it was loaded; load it again")
+    return ScoreSheet.read(results.folder, runs)
+
+
+def _check_names(runs: pd.DataFrame, baselines: Iterable[str]) -> None:
+    if shared := set(runs["model"]).intersection(baselines):
+        raise InputError(f"{min(shared)} names both a model and a baseline; register it under another name")
+
+
+def _lacking(sheet: ScoreSheet, wanted: dict[str, list[str]]) -> list[str]:
+    """A sentence for each metric or baseline that has rows left to score, and is not at hand."""
+    trained, sentences = _trained(sheet.runs), []
+    advice, at_hand = "give --config FILE, which registers it", METRICS.keys() & wanted["metrics"]
+    rows = [*map(Row, trained["run"]), *(row for row in sheet.tried if row.baseline)]
+    for name in dict.fromkeys(wanted["metrics"]):
+        if name not in METRICS and any(name not in sheet.tried.get(row, ()) for row in rows):
+            sentences.append(f"Some scores of the metric {name} are missing; {advice}.")
+    for name in dict.fromkeys(wanted["baselines"]):
+        rows = [Row(run, name) for run in first_runs(sheet.runs)[trained.index].unique()]
+        if any(at_hand - sheet.tried.get(row, set()) for row in rows):
+            how = f'run: pip install ".[{BASELINES[name].extra}]"' if name in BASELINES else advice
+            sentences.append(f"Some scores of the baseline {name} are missing; {how}.")
+    return sentences
+
+
+def _trained(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs[(runs["epochs_trained"] > 0) | (runs["status"] != "unfinished")]
+
+
+def _score(
+    results: Results, sheet: ScoreSheet, names: Sequence[str], fits: list[str], progress: bool
+) -> None:
+    """Fold by fold, so that its rows are read once for the runs and the baselines."""
+    trained = _trained(sheet.runs)
+    for run in trained.loc[trained["status"] == "diverged", "run"]:
+        sheet.add(Row(run), sheet.metrics, {})
+
+    def missing(row: Row) -> tuple[str, ...]:
+        return tuple(name for name in names if name not in sheet.tried[row])
+
+    runs = {run: todo for run in trained["run"] if (todo := missing(Row(run)))}
+    baselines: dict[Fold, dict[Row, tuple[str, ...]]] = defaultdict(dict)
+    for run in first_runs(sheet.runs)[trained.index].unique().tolist():
+        for row in (Row(run, name) for name in fits):
+            if todo := missing(row):
+                baselines[results.fold(run)][row] = todo
+
+    def batches() -> Iterator[list[Job]]:
+        for fold, stack, members in results.stacks() if runs else ():
+            inputs = Inputs(fold)
+            yield [
+                *_baseline_jobs(inputs, baselines.pop(fold, {}), sheet),
+                *_run_jobs(inputs, stack, members, runs),
+            ]
+        for fold, rows in baselines.items():
+            yield list(_baseline_jobs(Inputs(fold), rows, sheet))
+
+    total = len(runs) + sum(map(len, baselines.values()))
+    with tqdm(total=total, desc="scoring", unit="row", disable=not (progress and total), leave=False) as bar:
+        for jobs in batches():
+            for together in [[job for job in jobs if not job.alone], *([job] for job in jobs if job.alone)]:
+                for job, (scores, note) in zip(
+                    together, in_parallel([job.work for job in together]), strict=True
+                ):
+                    for place, rows in enumerate(job.rows):
+                        for row in rows:
+                            sheet.add(
+                                row, job.metrics, {c: float(values[place]) for c, values in scores.items()}
+                            )
+                        sheet.notes |= dict.fromkeys(rows if note else (), note or "")
+                        bar.update(len(rows))
+                release_programs()
+
+
+def _run_jobs(
+    inputs: Inputs, stack: Stack, members: list[list[int]], missing: dict[int, tuple[str, ...]]
+) -> Iterator[Job]:
+    alike = defaultdict(list)  # the members that lack the same metrics
+    for member, runs in enumerate(members):
+        if names := tuple(dict.fromkeys(name for run in runs for name in missing.get(run, ()))):
+            alike[names].append(member)
+    for names, some in alike.items():
+        for chunk, work in scoring_jobs(stack[np.array(some)], inputs, names):
+            rows = [[Row(run) for run in members[member]] for member in some[chunk]]
+            yield Job(rows, names, partial(lambda work: (work(), None), work))
+
+
+def _baseline_jobs(inputs: Inputs, missing: dict[Row, tuple[str, ...]], sheet: ScoreSheet) -> Iterator[Job]:
+    fold, fits = inputs.fold, defaultdict(list)
+    for row, names in missing.items():
+        follows = BASELINES[row.baseline].follows_latent
+        fits[row.baseline, int(sheet.runs.at[row.run, "latent"]) if follows else 1, names].append(row)
+
+    def work(name: str, latent: int, names: tuple[str, ...]) -> tuple[Scores, str | None]:
+        if not (len(fold.held_out) or len(fold.validation)) or not BASELINES[name].suits(fold):
+            return {}, None
+        embedding = fit_baseline(name, fold, latent)
+        return score_encoder(embedding, inputs, names), embedding.note
+
+    is_large = len(fold.train) * fold.preprocessor.width > KEPT_VALUES
+    for (name, latent, names), rows in fits.items():
+        yield Job([rows], names, partial(work, name, latent, names), alone=is_large or name not in ALWAYS)

@@ -104,7 +104,7 @@ def _cell_centres(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 @jax.jit
 def _near_cells(x: jax.Array, centres: jax.Array) -> jax.Array:
-    return jax.lax.top_k(x @ centres.T, NEAR_CELLS)[1]
+    return jax.lax.top_k(jnp.matmul(x, centres.T, precision="highest"), NEAR_CELLS)[1]
 
 
 @jax.jit

@@ -1,7 +1,7 @@
 """Exact nearest neighbours on the device, a tile of the distance matrix at a time."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +20,11 @@ def bucket(count: int) -> int:
     return max(1, -(-count // step)) * step
 
 
-def pad_rows(x: np.ndarray, count: int, value: float = 0, axis: int = 0) -> np.ndarray:
-    """`x` lengthened to `count` along `axis`."""
+def pad_rows(x: Any, count: int, value: float = 0, axis: int = 0) -> Any:
+    """A NumPy or JAX array, lengthened to `count` along `axis`."""
     widths = [(0, 0)] * x.ndim
     widths[axis] = (0, count - x.shape[axis])
-    return x if x.shape[axis] == count else np.pad(x, widths, constant_values=value)
+    return x if x.shape[axis] == count else x.__array_namespace__().pad(x, widths, constant_values=value)
 
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
@@ -90,25 +90,33 @@ def nearest(
         raise InputError(f"cannot find {k} neighbours among {len(references) - exclude_self} rows; lower k")
     queries, references = np.asarray(queries), np.asarray(references)
     if metric == "cosine":
-        queries, references = unit_rows(queries), unit_rows(references)
         offsets = np.zeros(len(references), np.float32)
-    elif metric == "euclidean":
-        # −½‖q − r‖² = q·r − ½‖r‖² + a constant, which cancels badly in float32 away from the origin.
-        centre = references.mean(axis=0)
-        queries, references = ((x - centre).astype(np.float32, copy=False) for x in (queries, references))
-        offsets = -0.5 * np.einsum("ij,ij->i", references, references)
-    else:
+        return _search(unit_rows(queries), unit_rows(references), offsets, k, exclude_self)
+    if metric != "euclidean":
         raise unknown("distance", metric, ["euclidean", "cosine"])
+    return search(queries, references, k, exclude_self=exclude_self)
 
+
+def search(queries: Any, references: Any, k: int, *, exclude_self: bool = False) -> Any:
+    """Euclidean `nearest` with no checks, for NumPy arrays and for JAX arrays under `vmap`."""
+    # −½‖q − r‖² = q·r − ½‖r‖² + a constant, which cancels badly in float32 away from the origin.
+    centre = references.mean(axis=0)
+    queries, references = ((x - centre).astype(np.float32, copy=False) for x in (queries, references))
+    with jax.default_matmul_precision("highest"):
+        offsets = -0.5 * references.__array_namespace__().einsum("ij,ij->i", references, references)
+    return _search(queries, references, offsets, k, exclude_self)
+
+
+def _search(queries: Any, references: Any, offsets: Any, k: int, exclude_self: bool) -> Any:
+    """Every tile of queries is sent to the device before any result is waited for."""
     tiles = -(-len(references) // REFERENCE_TILE)
     size = bucket(-(-len(references) // tiles))
     tiled = jax.device_put(pad_rows(references, tiles * size).reshape(tiles, size, -1))
     tiled_offsets = jax.device_put(pad_rows(offsets, tiles * size, -np.inf).reshape(tiles, size))
-    step = min(QUERY_TILE, bucket(len(queries)))
-    found = np.empty((len(queries), k), np.int32)
-    for start in range(0, len(queries), step):
-        block = queries[start : start + step]
+    step, found = min(QUERY_TILE, bucket(len(queries))), []
+    for start in range(0, max(1, len(queries)), step):
         own = np.arange(start, start + step, dtype=np.int32) if exclude_self else np.full(step, -1, np.int32)
-        _, ids = _search_tile(pad_rows(block, step), own, tiled, tiled_offsets, k)
-        found[start : start + step] = np.asarray(ids)[: len(block)]
-    return found
+        found.append(
+            _search_tile(pad_rows(queries[start : start + step], step), own, tiled, tiled_offsets, k)[1]
+        )
+    return queries.__array_namespace__().concatenate(found)[: len(queries)]

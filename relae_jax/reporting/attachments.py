@@ -14,19 +14,13 @@ from matplotlib.axes import Axes
 from relae_jax.reporting.tables import Table
 from relae_jax.reporting.wording import printable
 from relae_jax.storage.files import write_bytes
+from relae_jax.storage.report_files import FIGURES, TABLES
 from relae_jax.storage.table import write_csv
 
-FOLDERS = TABLES, FIGURES = "tables", "figures"
-RECORD = ".written"
-"""Lists a sub-folder's files that a report wrote, so that the next can remove those and no others."""
-
+# What pandas' own escaping leaves.
 _LATEX = str.maketrans(
     {
-        **{letter: f"\\{letter}" for letter in "#$%&_{}"},
         **{letter: f"{{{letter}}}" for letter in "[*"},  # these would join the \\ of the row above
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
@@ -66,17 +60,6 @@ class Attachments:
         write_bytes(self.folder / link, pdf.getvalue())
         return link, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
-    def remove_stale(self) -> None:
-        for name in FOLDERS:
-            folder = self.folder / name
-            ours = {Path(link).name for link in self.written if link.startswith(name)}
-            if (record := folder / RECORD).exists():
-                stale = set(record.read_text(errors="replace").splitlines()) - ours
-                for path in [path for path in folder.iterdir() if path.name in stale]:
-                    path.unlink()
-            if ours or record.exists():
-                write_bytes(record, "\n".join(sorted(ours)).encode())
-
     def _link(self, folder: str, name: str, suffix: str) -> str:
         self.written.append(f"{folder}/{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:100]}.{suffix}")
         return self.written[-1]
@@ -84,19 +67,8 @@ class Attachments:
 
 def latex(text: pd.DataFrame) -> str:
     """A booktabs tabular."""
-
-    def line(cells: Any) -> str:
-        return " & ".join(printable(cell, 200).translate(_LATEX) for cell in cells) + r" \\"
-
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs}",
-            rf"\begin{{tabular}}{{l{'r' * (text.shape[1] - 1)}}}",
-            r"\toprule",
-            line(text.columns),
-            r"\midrule",
-            *map(line, text.itertuples(index=False)),
-            r"\bottomrule",
-            "\\end{tabular}\n",
-        ]
-    )
+    cells = text.map(printable, most=200).set_axis([printable(name, 200) for name in text.columns], axis=1)
+    style = cells.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+    tabular = style.to_latex(hrules=True, column_format="l" + "r" * (text.shape[1] - 1))
+    begin, body = tabular.split("\n", 1)
+    return f"% Needs \\usepackage{{booktabs}}\n{begin}\n{body.translate(_LATEX)}"

@@ -112,4 +112,4 @@ def use_log(ax: Axes, which: str) -> None:
 
 def shown(metric: str, values: Any) -> Any:
     """Scores in the units of `wording.heading`."""
-    return values * 100 if wording.about(metric).percent else values
+    return values * 100 if wording.in_percent(metric) else values

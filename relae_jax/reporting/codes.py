@@ -13,19 +13,19 @@ from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError
 from relae_jax.evaluation.baselines import BASELINES, fit_baseline
 from relae_jax.evaluation.baselines.classical import principal_axes
-from relae_jax.evaluation.coders import Embedding, Networks, encode_rows, sample
+from relae_jax.evaluation.encoders import Embedding, Features, as_encoder, encode_rows, sample
+from relae_jax.evaluation.labels import labelled_positions
 from relae_jax.evaluation.predictions import roc_curve
 from relae_jax.evaluation.scoring import probe_scores
 from relae_jax.reporting import canvas, wording
-from relae_jax.reporting.scores import Scores, scores_of, unseen_rows
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, scores_of, unseen_rows
 
 RUNS, POINTS, POINT_VALUES, ROW_OF_PANELS = 3, 1000, 4_000_000, 4
 Method = tuple[str, Fold, Stack | Embedding]
 
 
 def plot_projections(
-    results: Results | Scores,
+    results: Evaluated | Scores,
     runs: Sequence[int] | None = None,
     *,
     baselines: Sequence[str] = ("raw",),
@@ -35,7 +35,7 @@ def plot_projections(
     """Side by side, each method's held-out codes on their first two principal axes, coloured by label.
 
     `runs` are run numbers; by default three from one fold. `baselines` are fitted on the first one's fold.
-    The panels are the returned axis's `child_axes`.
+    Where only some rows have a label, only those are drawn. The panels are the returned axis's `child_axes`.
     """
     methods = _methods(scores_of(results, data), runs, baselines)
     across = min(len(methods), ROW_OF_PANELS)
@@ -44,13 +44,14 @@ def plot_projections(
     height = 2.4 + 0.16 * max(title.count("\n") for title in titles)
     ax = canvas.prepare(ax, 1.3 + 2.2 * across, height * down)
     ax.set(xticks=[], yticks=[], frame_on=False)
-    first, _ = unseen_rows(methods[0][1])
+    first = _labelled_part(unseen_rows(methods[0][1])[0])
     classes = _commonest_classes(first)
     for place, (_, fold, method) in enumerate(methods):
         rows, _ = unseen_rows(fold)
+        rows = _labelled_part(rows)
         positions = sample(len(rows), min(POINTS, max(2, POINT_VALUES // rows.preprocessor.width)))
         positions = np.random.default_rng(0).permutation(positions)  # so that no class is drawn on top
-        codes = encode_rows(method if isinstance(method, Embedding) else Networks(method), rows, positions)[0]
+        codes = np.asarray(encode_rows(as_encoder(method), Features(rows, positions))[0])
         row, column = divmod(place, across)
         panel = ax.inset_axes((column / across, (down - 1 - row) / down, 0.96 / across, 2.1 / height / down))
         x, y = _project(codes).T
@@ -62,15 +63,16 @@ def plot_projections(
         panel.spines[:].set_color("#bbbbbb")
     if classes:
         handles = [_swatch(label, colour) for label, colour in zip(classes, canvas.COLOURS, strict=False)]
-        others = [_swatch("other classes", "#cccccc")] * (len(classes) > len(handles))
-        canvas.legend(ax, handles + others, loc="center left", bbox_to_anchor=(1, 0.45), handletextpad=0)
-    elif first.y is not None:
+        if len(classes) > len(handles):
+            handles.append(_swatch("other classes", "#cccccc"))
+        canvas.legend(ax, handles, loc="center left", bbox_to_anchor=(1, 0.45), handletextpad=0)
+    elif len(labelled_positions(first)):
         ax.figure.colorbar(points, ax=ax, label="target", shrink=0.8, pad=0.01)
     return ax
 
 
 def plot_roc(
-    results: Results | Scores,
+    results: Evaluated | Scores,
     runs: Sequence[int] | None = None,
     *,
     baselines: Sequence[str] = ("pca",),
@@ -112,8 +114,10 @@ def _methods(
 
     def fold_of(run: int) -> Fold:
         fold = part.results.fold(run)
-        kept = fold.train.indices[sample(len(fold.train), training_rows or len(fold.train))]
-        return replace(fold, train=replace(fold.train, indices=kept))
+        if training_rows is None or len(fold.train) <= training_rows:
+            return fold
+        train = _labelled_part(fold.train)
+        return replace(fold, train=replace(train, indices=train.indices[sample(len(train), training_rows)]))
 
     names = part.required_examples(RUNS, runs)
     methods: list[Method] = [
@@ -126,6 +130,12 @@ def _methods(
     return methods
 
 
+def _labelled_part(rows: Rows) -> Rows:
+    """All rows, if none has a label."""
+    positions = labelled_positions(rows)
+    return replace(rows, indices=rows.indices[positions]) if len(positions) else rows
+
+
 def _project(codes: np.ndarray) -> np.ndarray:
     """(n, 2). Codes of one unit, or with no spread, lie on a line."""
     centred = np.nan_to_num(codes - codes.mean(axis=0, dtype=np.float64), posinf=0, neginf=0)
@@ -136,15 +146,15 @@ def _project(codes: np.ndarray) -> np.ndarray:
 
 def _commonest_classes(rows: Rows) -> list[Any]:
     """All classes, led by those that get a colour: the commonest, in their own order."""
-    if rows.y is None or rows.dataset.task != "classification":
+    if not len(labelled_positions(rows)) or rows.dataset.task != "classification":
         return []
-    labels, counts = np.unique(rows.y, return_counts=True)
+    labels, counts = np.unique(np.asarray(rows.y), return_counts=True)
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     return labels[np.argsort(rank >= len(canvas.COLOURS), kind="stable")].tolist()
 
 
 def _colours(rows: Rows, positions: np.ndarray, classes: list[Any]) -> dict[str, Any]:
-    if rows.y is None:
+    if rows.y is None or not len(labelled_positions(rows)):
         return {"color": canvas.COLOURS[0]}
     if classes:
         palette = dict(zip(classes, canvas.COLOURS, strict=False))

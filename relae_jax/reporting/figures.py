@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from relae_jax.evaluation.labels import labelled_positions, learnable_task
+from relae_jax.metrics import BUILT_IN
 from relae_jax.reporting import canvas, codes, findings, learning, ranks, reconstructions, sweeps, wording
 from relae_jax.reporting.scores import Scores, unseen_rows
 from relae_jax.reporting.tables import MOST_COMPARED
 
-MOST_AXES, MOST_HEAT_MAPS, MOST_TERMS = 3, 2, 9
+MOST_AXES, MOST_HEAT_MAPS, MOST_TERMS, MOST_OWN_METRICS = 3, 2, 9, 3
 PROBE_ROWS = 5000
 """The ROC curves' probes are fitted anew, on at most this many training rows."""
 
@@ -27,16 +29,19 @@ def score_figures(part: Scores) -> Iterator[Illustration]:
     """Those that are drawn from the results table."""
     if part.headline is None or part.runs[part.headline].isna().all():
         return
-    prefix = "val_" * part.headline.startswith("val_")
-    others = ["balanced_accuracy"] * bool(findings.imbalance(part)) + ["mse", "recall_at_10"]
+    prefix = "val_" if part.headline.startswith("val_") else ""
+    others = ["balanced_accuracy", "mse"] if findings.imbalance(part) else ["mse", "recall_at_10"]
     wanted = dict.fromkeys([part.headline, *(prefix + name for name in others)])
-    metrics = [name for name in wanted if name in part.metrics][:3]
+    metrics = [name for name in wanted if name in part.metrics]
+    metrics += [name for name in part.metrics if name.removeprefix("val_") not in BUILT_IN][:MOST_OWN_METRICS]
     axes = sorted(part.axes, key=lambda name: -part.runs[name].nunique(dropna=False))
     repeated = len(part.runs[["seed", "fold"]].drop_duplicates()) > 1
 
     caption = "Level lines are baselines, or models that ignore this setting."
-    caption += " Bands are one standard deviation over seeds and folds." * repeated
-    caption += " A cross marks diverged runs." * bool((part.runs["status"] == "diverged").any())
+    if repeated:
+        caption += " Bands are one standard deviation over seeds and folds."
+    if (part.runs["status"] == "diverged").any():
+        caption += " A cross marks diverged runs."
     if part.runs["status"].isin(["dropped", "unfinished"]).any():
         caption += " A hollow point includes runs that stopped early."
     for axis in axes[:MOST_AXES]:
@@ -59,9 +64,9 @@ def score_figures(part: Scores) -> Iterator[Illustration]:
         ax = _side_by_side(partial(ranks.plot_models, part), metrics, height=0.8 + 0.26 * methods)
         for other in ax.figure.axes[1:]:
             other.tick_params(labelleft=False)
-        caption = (
-            "Diamonds are means, and dots are single seeds and folds. " * repeated + "Grey is a baseline."
-        )
+        caption = "Grey is a baseline."
+        if repeated:
+            caption = f"Diamonds are means, and dots are single seeds and folds. {caption}"
         yield Illustration("models", "Models and baselines", caption, ax)
 
 
@@ -74,13 +79,17 @@ def run_figures(part: Scores) -> Iterator[Illustration]:
     terms = terms[:1] if len(terms) == 2 else terms[:MOST_TERMS]  # a lone term is the loss
     ax = _side_by_side(partial(learning.plot_learning_curves, part), terms, 3.5 if len(terms) > 1 else 6.5)
     caption = f"{_which(runs)}, on the training rows. Each term is shown before its weight is applied."
+    if "val_value" in curves and curves.loc[curves["run"].isin(runs), "val_value"].notna().any():
+        caption += " A dotted line is the same run on its validation rows."
     yield Illustration("learning-curves", "Learning curves", caption, ax)
 
     fold = part.results.fold(next(iter(runs)))
     rows, kind = unseen_rows(fold)
     caption = f"{_which(part.examples(reconstructions.RUNS))}, on {kind} rows."
     if not rows.dataset.is_images:
-        caption += " 1 is a perfect reconstruction, and 0 is no better than the column's mean."
+        caption += (
+            " 1 is a perfect reconstruction, 0 is no better than the column's mean, and below 0 is worse."
+        )
     yield Illustration(
         "reconstructions", "Reconstructions", caption, reconstructions.plot_reconstructions(part)
     )
@@ -89,9 +98,14 @@ def run_figures(part: Scores) -> Iterator[Illustration]:
     caption = f"{which}: codes of {kind} rows on their first two principal axes; raw stands for the inputs."
     yield Illustration("projections", "The codes in two dimensions", caption, codes.plot_projections(part))
 
-    if "auc" in part.metrics and len(np.unique(np.asarray(fold.held_out.y))) > 1:
+    labelled = labelled_positions(fold.held_out)
+    if (
+        "auc" in part.metrics
+        and learnable_task(fold.train)
+        and len(np.unique(np.asarray(fold.held_out.y)[labelled])) > 1
+    ):
         caption = f"{which}, on held-out rows: the mean of each class against the rest."
-        if len(fold.train) > PROBE_ROWS:
+        if len(labelled_positions(fold.train)) > PROBE_ROWS:
             caption += (
                 f" These probes saw {PROBE_ROWS:,} training rows, so the areas differ from the table's."
             )
@@ -99,7 +113,7 @@ def run_figures(part: Scores) -> Iterator[Illustration]:
 
 
 def _which(runs: dict[int, str]) -> str:
-    return f"Run{'s' * (len(runs) > 1)} {wording.listed(runs)}"
+    return f"{'Runs' if len(runs) > 1 else 'Run'} {wording.listed(runs)}"
 
 
 def _side_by_side(

@@ -5,12 +5,11 @@ import math
 import pandas as pd
 
 from relae_jax.evaluation import statistics
-from relae_jax.metrics import USES_LABELS
+from relae_jax.evaluation.comparison import Comparison
 from relae_jax.reporting import wording
-from relae_jax.reporting.scores import Scores
+from relae_jax.reporting.scores import Evaluated, Scores
 from relae_jax.reporting.tables import MOST_COMPARED, REFERENCE, choices_text
-from relae_jax.results.choosing import FINISHED
-from relae_jax.results.results import Results
+from relae_jax.results.selection import FINISHED, REPEAT
 
 IMBALANCE = 0.15
 """The classes count as imbalanced when the commonest has this much more than an equal share."""
@@ -22,13 +21,15 @@ TROUBLES = {
 }
 
 
-def overview(results: Results) -> str:
+def overview(results: Evaluated) -> str:
     runs = results.table[results.table["run"].notna()]
     names, seeds, folds = runs["data"].unique(), runs["seed"].nunique(), runs["fold"].nunique()
     data = names[0] if len(names) == 1 else wording.counted(len(names), "data set")
     axes = [name for name in results.axes if name not in ("data", "seed", "model")]
     details = [f"{name}: {wording.counted(runs[name].nunique(dropna=False), 'value')}" for name in axes]
     folds = 1 if "folds" in results.axes else folds
+    if isinstance(results, Comparison):
+        details.insert(0, f"studies: {wording.listed(results.studies)}")
     details += [
         wording.counted(count, noun) for count, noun in ((folds, "fold"), (seeds, "seed")) if count > 1
     ]
@@ -36,14 +37,16 @@ def overview(results: Results) -> str:
     return what + (f" ({'; '.join(details)})." if details else ".")
 
 
-def troubles(results: Results) -> list[str]:
-    """A sentence for each status other than finished, with the runs' numbers."""
+def troubles(results: Evaluated) -> list[str]:
+    """A sentence for each status other than finished, with the runs' numbers, and any remarks on scores."""
     sentences = []
     for status, advice in TROUBLES.items():
         if len(runs := results.table.loc[results.table["status"] == status, "run"]):
             count = wording.counted(len(runs), "run")
             sentences.append(f"{count} {status} (run {wording.listed(runs)}): {advice}.")
-    return sentences
+    if count := results.table.attrs.get("unscored"):
+        sentences.append(f"{wording.counted(count, 'run')} trained since the last scoring: evaluate again.")
+    return sentences + results.table.attrs.get("notes", [])
 
 
 def findings(part: Scores) -> list[str]:
@@ -51,9 +54,16 @@ def findings(part: Scores) -> list[str]:
         if part.runs["all_rows"].all() and not len(part.fold.held_out):
             return ["No rows were held out, so there are no scores."]
         return ["There are no scores yet: finish training, then evaluate."]
-    sentences = [_result(part, part.headline), _baselines(part, part.headline), imbalance(part)]
+    sentences = [
+        _result(part, part.headline),
+        _baselines(part, part.headline),
+        imbalance(part),
+        _unpaired(part),
+    ]
     if part.headline.startswith("val_"):
-        sentences.append("No rows were held out: these scores come from validation rows, and flatter a pick.")
+        sentences.append(
+            "No rows were held out: these scores come from validation rows, and flatter the best run."
+        )
     return [sentence for sentence in sentences if sentence]
 
 
@@ -76,7 +86,7 @@ def across(parts: list[Scores], rows: pd.DataFrame, metric: str) -> list[str]:
 def ranking(contenders: pd.DataFrame, metric: str) -> statistics.Ranking | None:
     """Friedman's ranking, where enough methods have a score on every data set. The majority is no rival."""
     rows = contenders[(contenders["model"] != "majority") & contenders["status"].isin(FINISHED)]
-    if rows.duplicated(["data", "method", *statistics.REPEAT]).any():  # the rows themselves were swept
+    if rows.duplicated(["data", "method", *REPEAT]).any():  # the rows themselves were swept
         return None
     data_sets, methods = (
         statistics.score_matrix(rows, metric, "method").dropna(how="all").dropna(axis=1).shape
@@ -95,6 +105,18 @@ def _ranking_text(ranked: statistics.Ranking, metric: str) -> str:
     )
 
 
+def _unpaired(part: Scores) -> str:
+    if "study" not in part.runs:
+        return ""
+    (first, reference), *others = part.runs.groupby("study", sort=False)["split"].agg(set).items()
+    apart = [study for study, splits in others if not splits & reference]
+    return (
+        f"{wording.listed(apart)} held out other rows than {first}, so their scores are not paired."
+        if apart
+        else ""
+    )
+
+
 def _result(part: Scores, metric: str) -> str:
     scored = part.runs[part.runs[metric].notna()]
     if scored.empty:
@@ -110,9 +132,11 @@ def _result(part: Scores, metric: str) -> str:
             return (
                 f"The {_held_out(metric)} {span}. They split or read the data differently, so none is chosen."
             )
-        advice = "finish training" if scored["validation"].any() else "train with --validation 0.1"
+        advice = (
+            "finish training and evaluate" if scored["validation"].any() else "train with --validation 0.1"
+        )
         return (
-            f"The {_held_out(metric)} {span}. None is called the best, as picking by held-out rows would"
+            f"The {_held_out(metric)} {span}. None is called the best, as choosing by held-out rows would"
             f" flatter its score. To choose, {advice}."
         )
     winners = part.winners
@@ -121,7 +145,7 @@ def _result(part: Scores, metric: str) -> str:
         for model, rows in winners.groupby("model", sort=False)
     )
     who = "Each fold and seed chose on its own validation" if len(winners) > 1 else "Chosen on validation"
-    labels = ", which uses labels" if metric.removeprefix("val_") in USES_LABELS else ""
+    labels = ", which uses labels" if wording.about(metric).uses_labels else ""
     return (
         f"{who} {wording.about(metric).title}{labels}: {choice}. That gives {_scores(part, winners, metric)}."
     )
@@ -129,23 +153,28 @@ def _result(part: Scores, metric: str) -> str:
 
 def _scores(part: Scores, rows: pd.DataFrame, metric: str) -> str:
     text = f"a {_held_out(metric)} of {wording.score(metric, rows[metric].mean())}"
-    if (balanced := metric.replace("error", "balanced_accuracy")) != metric:
-        text += f" (balanced accuracy {wording.score(balanced, rows[balanced].mean())})"
+    if metric.endswith("error"):
+        others = {"balanced_accuracy": "balanced accuracy", "knn10_accuracy": "10-NN accuracy"}
+        columns = {metric.replace("error", name): words for name, words in others.items()}
+        means = [
+            f"{words} {wording.score(c, rows[c].mean())}" for c, words in columns.items() if c in part.metrics
+        ]
+        text += f" ({', '.join(means)})"
     reference = part.contenders[part.contenders["model"] == REFERENCE]
-    pairs = pd.concat([rows.assign(side="run"), reference.assign(side=REFERENCE)])
+    pairs = pd.concat([rows.assign(method="run"), reference.assign(method=REFERENCE)])
     if (
         metric.startswith("val_")
         or reference[metric].isna().all()
-        or pairs.duplicated(["side", *statistics.REPEAT]).any()
+        or pairs.duplicated(["method", *REPEAT]).any()
     ):
         return text
-    gap = statistics.paired_difference(pairs, metric, {"side": "run"}, {"side": REFERENCE})
+    gap = statistics.paired_difference(pairs, metric, {"method": "run"}, {"method": REFERENCE})
     if math.isnan(gap.low):
         return text + ("; one split cannot show how sure that is (try --folds 5)" if gap.pairs == 1 else "")
     like = reference[metric].abs().mean()
     mean, low, high = (wording.number(metric, value, like, "+") for value in gap[:3])
-    unit = " points" if wording.about(metric).percent else ""
-    side = "better" if (gap.mean > 0) == wording.higher_is_better(metric) else "worse"
+    unit = " points" if wording.in_percent(metric) else ""
+    side = "better" if (gap.mean > 0) == part.higher_is_better(metric) else "worse"
     verdict = f"{side} than PCA" if gap.p_value < 0.05 else "no clear difference"
     return f"{text}. Against PCA that is {mean}{unit} (95% interval {low} to {high}): {verdict}"
 

@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from relae_jax.errors import InputError
 from relae_jax.evaluation.statistics import Ranking
 from relae_jax.reporting import canvas, findings, tables, wording
-from relae_jax.reporting.scores import Scores, by_data_set, scores_of
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, by_data_set, scores_of
 
 
 def plot_models(
-    results: Results | Scores, metric: str | None = None, *, data: str | None = None, ax: Axes | None = None
+    results: Evaluated | Scores, metric: str | None = None, *, data: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Each model's and baseline's mean `metric`, with a faint dot for each seed and fold.
 
@@ -30,14 +29,14 @@ def plot_models(
             ax.plot(values.mean(), place, "D", color=colour, markersize=5)
     ax.set_yticks(range(len(marks)), [canvas.plain(method) + mark for method, mark in marks.items()])
     ax.set(ylim=(len(marks) - 0.5, -0.5), xlabel=wording.heading(metric))
-    if not wording.higher_is_better(metric) and canvas.spans_decades(part.contenders[metric], 8):
+    if not part.higher_is_better(metric) and canvas.spans_decades(part.contenders[metric], 8):
         canvas.use_log(ax, "x")
     ax.grid(alpha=0.25)
     return ax
 
 
 def plot_critical_difference(
-    results: Results | Ranking, metric: str | None = None, *, ax: Axes | None = None
+    results: Evaluated | Ranking, metric: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Demšar's diagram of mean ranks across data sets. A bar joins methods that Nemenyi's test cannot part.
 
@@ -76,7 +75,7 @@ def plot_critical_difference(
     return ax
 
 
-def _rank(results: Results, metric: str | None) -> tuple[Ranking, dict[str, str]]:
+def _rank(results: Evaluated, metric: str | None) -> tuple[Ranking, dict[str, str]]:
     parts = by_data_set(results)
     rows = pd.concat([part.contenders for part in parts], ignore_index=True)
     ranking = findings.ranking(rows, parts[0].metric(metric or tables.shared_metric(parts)))

@@ -1,22 +1,22 @@
 """What the decoder gives back: images side by side, and for tables how much of each column survives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
 
 from relae_jax.data.folds import Rows
 from relae_jax.data.tables.table import POSITIONAL_NAME
-from relae_jax.evaluation.coders import Networks, encoded_blocks, sample
+from relae_jax.evaluation.encoders import Features, Networks, encode_rows, sample
 from relae_jax.reporting import canvas
-from relae_jax.reporting.scores import Scores, scores_of, unseen_rows
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, scores_of, unseen_rows
 
 RUNS, IMAGES, TABLE_ROWS, TABLE_VALUES, NAMED_COLUMNS = 4, 12, 1000, 4_000_000, 30
 
 
 def plot_reconstructions(
-    results: Results | Scores,
+    results: Evaluated | Scores,
     runs: Sequence[int] | None = None,
     *,
     data: str | None = None,
@@ -34,13 +34,13 @@ def plot_reconstructions(
     return _columns(part.results, names, ax)
 
 
-def _reconstruct(results: Results, run: int, rows: Rows, positions: np.ndarray) -> np.ndarray:
+def _reconstruct(results: Evaluated, run: int, rows: Rows, positions: np.ndarray) -> np.ndarray:
     """(len(positions), features), in the scaled units of `rows`."""
-    coder = Networks(results.stack(run))
-    return np.concatenate([coder.decode(codes)[0] for *_, codes in encoded_blocks(coder, rows, positions)])
+    networks = Networks(results.stack(run))
+    return networks.decode(encode_rows(networks, Features(rows, positions)))[0]
 
 
-def _images(results: Results, names: dict[int, str], rows: Rows, ax: Axes | None) -> Axes:
+def _images(results: Evaluated, names: dict[int, str], rows: Rows, ax: Axes | None) -> Axes:
     positions = sample(len(rows), IMAGES)
     strips = [rows.preprocessor.inverse(rows.features(positions))]
     for run in names:  # runs of other folds see the same images, through their own scaling
@@ -65,7 +65,7 @@ def _images(results: Results, names: dict[int, str], rows: Rows, ax: Axes | None
     return ax
 
 
-def _columns(results: Results, names: dict[int, str], ax: Axes | None) -> Axes:
+def _columns(results: Evaluated, names: dict[int, str], ax: Axes | None) -> Axes:
     kept = {run: _variance_kept(results, run) for run in names}
     first = next(iter(kept))
     dataset = results.fold(first).train.dataset
@@ -75,7 +75,8 @@ def _columns(results: Results, names: dict[int, str], ax: Axes | None) -> Axes:
         for number, (run, name) in enumerate(names.items()):
             shares = -np.sort(-kept[run][np.isfinite(kept[run])])
             ax.plot(np.arange(len(shares)) + 1, shares, label=canvas.plain(name), **canvas.line_style(number))
-        ax.set(xlabel="columns, from best kept to worst", ylabel="share of variance kept", ylim=(-0.03, 1.03))
+        ax.set(xlabel="columns, from best kept to worst", ylabel="share of variance kept")
+        _scale_shares(ax, "y", kept.values())
     else:
         order = varying[np.argsort(-kept[first][varying], kind="stable")]
         ax = canvas.prepare(ax, 7.0, max(1.8, 0.8 + 0.2 * len(order)))
@@ -87,18 +88,29 @@ def _columns(results: Results, names: dict[int, str], ax: Axes | None) -> Axes:
         labels = [dataset.columns[i].name if dataset.columns else f"column {i}" for i in order]
         labels = [POSITIONAL_NAME.sub(r"column \1", label) for label in labels]
         ax.set_yticks(range(len(order)), [canvas.plain(label, 30) for label in labels])
-        ax.set(xlabel="share of variance kept", xlim=(-0.03, 1.03), ylim=(max(len(order), 1) - 0.4, -0.6))
+        ax.set(xlabel="share of variance kept", ylim=(max(len(order), 1) - 0.4, -0.6))
+        _scale_shares(ax, "x", kept.values())
     ax.grid(alpha=0.25)
     canvas.legend(ax)
     return ax
 
 
-def _variance_kept(results: Results, run: int) -> np.ndarray:
-    """(columns,) 1 − error / variance, at least 0, over each column's features; NaN if it is constant."""
+def _scale_shares(ax: Axes, which: str, shares: Iterable[np.ndarray]) -> None:
+    """Show 0 to 1, and whatever lies below. Far below, the scale turns logarithmic."""
+    values = np.concatenate(list(shares))
+    lowest = values[np.isfinite(values)].min(initial=0)
+    if lowest < -2:
+        getattr(ax, f"set_{which}scale")("symlog", linthresh=1, linscale=1 + np.log10(-lowest) / 2)
+        getattr(ax, f"{which}axis").set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.set(**{f"{which}lim": (1.15 * lowest - 0.03, 1.03)})
+
+
+def _variance_kept(results: Evaluated, run: int) -> np.ndarray:
+    """(columns,) 1 − error / variance over each column's features; NaN if it is constant."""
     rows, _ = unseen_rows(results.fold(run))
     positions = sample(len(rows), min(TABLE_ROWS, max(2, TABLE_VALUES // rows.preprocessor.width)))
     x = rows.features(positions).astype(np.float64)
     errors = np.mean((_reconstruct(results, run, rows, positions) - x) ** 2, axis=0)
     source, columns = rows.preprocessor.source, rows.dataset.x.shape[1]
     error, variance = (np.bincount(source, values, columns) for values in (errors, x.var(axis=0)))
-    return np.maximum(1 - error / np.where(variance > 1e-12, variance, np.nan), 0)
+    return 1 - error / np.where(variance > 1e-12, variance, np.nan)

@@ -10,12 +10,13 @@ import pandas as pd
 from relae_jax.evaluation import statistics
 from relae_jax.reporting import figures, findings, tables, wording
 from relae_jax.reporting.attachments import Attachments
+from relae_jax.reporting.pipeline import stamp
 from relae_jax.reporting.ranks import plot_critical_difference
-from relae_jax.reporting.scores import Scores, by_data_set
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, by_data_set
+from relae_jax.results.selection import metric_of
 from relae_jax.storage.files import write_bytes
+from relae_jax.storage.report_files import REPORT, keep_only
 
-REPORT = "report.html"
 MOST_ROWS, OPEN_ROWS = 120, 24
 SCORE_FIGURES, RUN_FIGURES = 12, 4
 """How many data sets get each kind of figure."""
@@ -24,13 +25,13 @@ Block = dict[str, Any]
 """A table or a figure, as `report.html.jinja` takes it."""
 
 
-def write_report(results: Results, folder: str | Path) -> Path:
+def write_report(results: Evaluated, folder: str | Path) -> Path:
     """Write `report.html`, `tables/` and `figures/` in `folder`, for a study that has been evaluated."""
     folder, parts = Path(folder).expanduser(), by_data_set(results)
     files = Attachments(folder)
     sections = [_across(parts, files)] if len(parts) > 1 else []
     sections += [_data_set(part, number, len(parts), files) for number, part in enumerate(parts)]
-    scored = {name.removeprefix("val_") for part in parts for name in part.metrics}
+    scored = dict.fromkeys(name.removeprefix("val_") for part in parts for name in part.metrics)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("relae_jax", "reporting"),
         autoescape=True,
@@ -43,7 +44,8 @@ def write_report(results: Results, folder: str | Path) -> Path:
         troubles=findings.troubles(results),
         troubled=_troubled_runs(results, files),
         sections=sections,
-        metrics=[metric for name, metric in wording.METRICS.items() if name in scored],
+        metrics=[metric_of(results.table, name) for name in scored],
+        stamp=stamp(results),
         settings={
             name: wording.setting_text(value)
             for name, value in results.manifest["settings"].items()
@@ -52,7 +54,7 @@ def write_report(results: Results, folder: str | Path) -> Path:
         packages=results.manifest["packages"],
     )
     write_bytes(folder / REPORT, page.encode(errors="replace"))
-    files.remove_stale()
+    keep_only(folder, files.written)
     return folder / REPORT
 
 
@@ -66,10 +68,10 @@ def _data_set(part: Scores, number: int, count: int, files: Attachments) -> dict
         *_figures(inside, suffix, files),
     ]
     fold, dataset = part.fold, part.fold.train.dataset
-    own_test = fold.held_out.dataset is not dataset
+    own_test = "" if fold.held_out.dataset is dataset else " (the test split that came with the data)"
     sizes = (
         f"The first split has {len(fold.train):,} training rows, {len(fold.validation):,} for validation and"
-        f" {len(fold.held_out):,} held out{' (the test split that came with the data)' * own_test}."
+        f" {len(fold.held_out):,} held out{own_test}."
     )
     return {
         "title": part.name,
@@ -92,13 +94,15 @@ def _tables(part: Scores, suffix: str, files: Attachments) -> Iterator[Block]:
             f"models{suffix}", "Each model, as chosen on validation rows", caption + how, table, files
         )
     yield _table(f"scores{suffix}", "Every setting", caption, tables.every_setting(part), files)
+    caption = (
+        "Paired by seed and fold. The intervals allow for overlapping training rows (Nadeau and Bengio's"
+        " corrected t-test), but not for making many comparisons."
+    )
+    if part.fold.held_out.dataset is not part.fold.train.dataset:
+        caption += " Every seed scores the same test rows, so they cover only the randomness of training."
+    if gaps := tables.between_studies(part):
+        yield _table(f"studies{suffix}", "Differences between the studies", caption, gaps, files)
     if gaps := tables.differences(part):
-        caption = (
-            "Paired by seed and fold. The intervals allow for overlapping training rows (Nadeau and Bengio's"
-            " corrected t-test), but not for making many comparisons."
-        )
-        if part.fold.held_out.dataset is not part.fold.train.dataset:
-            caption += " Every seed scores the same test rows, so they cover only the randomness of training."
         yield _table(f"differences{suffix}", "Differences from PCA", caption, gaps, files)
 
 
@@ -106,7 +110,11 @@ def _across(parts: list[Scores], files: Attachments) -> dict[str, Any]:
     blocks, sentences = [], []
     if metric := tables.shared_metric(parts):
         rows = pd.concat([part.contenders for part in parts], ignore_index=True)
-        extras = [name for name in ("balanced_accuracy", "auc") if metric == "error" and name in rows]
+        extras = [
+            name
+            for name in ("balanced_accuracy", "knn10_accuracy", "auc")
+            if metric == "error" and name in parts[0].metrics
+        ]
         for name in (metric, *extras):
             title, table = f"Mean {wording.heading(name)}", tables.across_data_sets(rows, name)
             blocks.append(_table(f"across-{name}", title, "", table, files))
@@ -130,11 +138,21 @@ def _rank_table(ranked: statistics.Ranking, rows: pd.DataFrame, metric: str, fil
     return _table("ranks", "Tests across data sets", caption, tables.ranks(ranked, rows, metric), files)
 
 
-def _troubled_runs(results: Results, files: Attachments) -> Block | None:
+def _troubled_runs(results: Evaluated, files: Attachments) -> Block | None:
     runs = results.table[results.table["status"].isin(findings.TROUBLES)]
     if runs.empty:
         return None
-    names = ["run", "data", "model", "seed", "fold", *results.axes, "status", "epochs_trained"]
+    names = [
+        "run",
+        *runs.columns.intersection(["study"]),
+        "data",
+        "model",
+        "seed",
+        "fold",
+        *results.axes,
+        "status",
+        "epochs_trained",
+    ]
     runs = runs[list(dict.fromkeys(names))]
     table = tables.Table(runs, runs.astype(object).map(wording.value_text))
     return _table("stopped-runs", "Runs that stopped early", "", table, files)

@@ -1,7 +1,7 @@
-"""One data set's part of a study, arranged for showing: its distinct runs, its baselines and its picks."""
+"""One data set's part of a study, arranged for showing: its distinct runs, baselines and best runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,29 +10,49 @@ import pandas as pd
 
 from relae_jax.data.folds import Fold, Rows
 from relae_jax.errors import InputError, unknown
-from relae_jax.evaluation.statistics import REPEAT, select
+from relae_jax.evaluation.comparison import Comparison
+from relae_jax.metrics import PREFIXES, REPORT_COLUMNS
 from relae_jax.reporting import wording
-from relae_jax.results.choosing import FINISHED, HEADLINES, best_runs, incomparable
 from relae_jax.results.results import Results
+from relae_jax.results.selection import (
+    FINISHED,
+    HEADLINES,
+    REPEAT,
+    best_runs,
+    incomparable,
+    matching,
+    metric_names,
+    metric_of,
+    runs_of,
+    score_columns,
+)
+from relae_jax.storage.manifest import setting_names
 
 OUR_READINGS = r"^m-ae(?:\+|$)|\+mahalanobis"
+
+Evaluated = Results | Comparison
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    results: Results
+    results: Evaluated
     name: str
     rows: pd.DataFrame
-    """Runs, then baselines. Where a model ignores an axis its cell is empty, and its rows come once."""
+    """Runs, then baselines. Where a model ignores an axis its cell is empty, and its rows come once.
+
+    Scores have their plain names. Columns that the report adds for its own use start with a space.
+    """
+    renamed: Mapping[str, str]
+    """The columns of the settings that share a name with a score, or with a column of the report's."""
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        return self.rows[self.rows["run"].notna()]
+        return runs_of(self.rows)
 
     @cached_property
     def axes(self) -> list[str]:
         """The swept settings that make a difference, other than the model."""
-        names = [name for name in self.results.axes if name not in ("data", "model", *REPEAT)]
+        names = _axes(self.results, self.renamed)
         return [name for name in names if self.runs[name].nunique(dropna=False) > 1]
 
     @cached_property
@@ -51,13 +71,14 @@ class Scores:
     @cached_property
     def same_rows(self) -> bool:
         """False where the sweep changes the splits, the data or the units, so that runs are not rivals."""
-        return not incomparable(self.runs, self.headline or "")
+        return not incomparable(self.runs, self.headline)
 
     @cached_property
     def can_choose(self) -> bool:
         finished = self.runs[self.runs["status"].isin(FINISHED)]
         column = f"val_{(self.headline or '').removeprefix('val_')}"
-        return self.same_rows and column in finished and finished[column].notna().any()
+        is_current = not self.results.table.attrs.get("unscored")
+        return is_current and self.same_rows and column in finished and finished[column].notna().any()
 
     @cached_property
     def winners(self) -> pd.DataFrame:
@@ -70,12 +91,13 @@ class Scores:
         """Rows to compare, by `method`: models as chosen on validation rows, or else every setting."""
         if not (self.can_choose and self.axes and self.headline):
             return self.rows.assign(method=self.labels(self.rows, with_model=True))
-        # Baselines choose their code size as the models do; they take part under a stand-in run number.
-        rows = self.rows.assign(row=range(len(self.rows)), run=0)
-        picks = best_runs(rows, self.headline, ["model"]).sort_values("row")
-        chosen = self.rows.iloc[picks["row"]]
+        # Baselines choose their code size as the models do; they take part with their position as their run.
+        best = best_runs(self.rows.assign(run=range(len(self.rows))), self.headline, ["model"]).sort_values(
+            "run"
+        )
+        chosen = self.rows.iloc[best["run"]]
         varied = self.rows.groupby("model")[self.axes].nunique(dropna=False).max(axis=1) > 1
-        by_labels = picks["uses_labels"].to_numpy(bool) & chosen["model"].map(varied).to_numpy(bool)
+        by_labels = best["uses_labels"].to_numpy(bool) & chosen["model"].map(varied).to_numpy(bool)
         return chosen.assign(method=chosen["model"], uses_labels=chosen["uses_labels"] | by_labels)
 
     @cached_property
@@ -90,6 +112,9 @@ class Scores:
             raise unknown("metric", name, known)
         return name or self.headline
 
+    def higher_is_better(self, column: str) -> bool:
+        return metric_of(self.results.table, column).higher_is_better
+
     def labels(self, rows: pd.DataFrame, with_model: bool = False) -> list[str]:
         """A name for each row: its model, where that tells rows apart, and its swept settings."""
         with_model = with_model or self.runs["model"].nunique() > 1
@@ -97,7 +122,7 @@ class Scores:
         for row in rows[["run", "model", *self.axes]].to_dict("records"):
             settings = wording.settings_text(row, self.axes)
             named = with_model or not settings or pd.isna(row["run"])
-            labels.append(", ".join(filter(None, [row["model"] * named, settings])))
+            labels.append(", ".join(filter(None, [row["model"] if named else "", settings])))
         return labels
 
     def examples(self, most: int, runs: Sequence[int] | None = None) -> dict[int, str]:
@@ -106,21 +131,21 @@ class Scores:
         These are the runs that validation rows chose, and others spread evenly over the sweep.
         """
         if runs is not None and len(runs):
-            rows = pd.concat([select(self.results.table, {"run": int(run)}) for run in runs])
+            rows = pd.concat([matching(_arranged(self.results)[0], {"run": int(run)}) for run in runs])
             return dict(zip(map(int, rows["run"]), self.labels(rows), strict=True))
         rows = self.runs[(self.runs["status"] != "diverged") & (self.runs["epochs_trained"] > 0)]
         if rows.empty:
             return {}
-        rows = select(rows, rows[REPEAT].iloc[0].to_dict())
-        picks = rows.iloc[:0]
+        rows = matching(rows, rows[REPEAT].iloc[0].to_dict())
+        shown = rows.iloc[:0]
         if self.can_choose:
-            picks = pd.concat([rows[rows["run"].isin(by["run"])] for by in (self.winners, self.contenders)])
+            shown = pd.concat([rows[rows["run"].isin(by["run"])] for by in (self.winners, self.contenders)])
         elif self.axes:
-            picks = spread(pd.concat(spread(part, 1) for _, part in rows.groupby("model", sort=False)), most)
-            picks = picks if len(picks) > 1 else picks.iloc[:0]
-        picks = picks.drop_duplicates("run").head(most)
-        picks = pd.concat([picks, spread(rows.drop(picks.index), most - len(picks))]).sort_values("run")
-        return dict(zip(map(int, picks["run"]), self.labels(picks), strict=True))
+            shown = spread(pd.concat(spread(part, 1) for _, part in rows.groupby("model", sort=False)), most)
+            shown = shown if len(shown) > 1 else shown.iloc[:0]
+        shown = shown.drop_duplicates("run").head(most)
+        shown = pd.concat([shown, spread(rows.drop(shown.index), most - len(shown))]).sort_values("run")
+        return dict(zip(map(int, shown["run"]), self.labels(shown), strict=True))
 
     def required_examples(self, most: int, runs: Sequence[int] | None) -> dict[int, str]:
         """As `examples`, for a plot that needs their weights."""
@@ -132,32 +157,54 @@ class Scores:
         return names
 
     def _scored(self, prefix: str) -> list[str]:
-        columns = [prefix + name for name in wording.METRICS]
-        return [name for name in columns if name in self.rows and self.rows[name].notna().any()]
+        columns = [prefix + name for name in metric_names(self.results.table)]
+        return [name for name in columns if name in self.scored and self.rows[name].notna().any()]
+
+    @cached_property
+    def scored(self) -> list[str]:
+        return list(score_columns(self.results.table, setting_names(self.results.manifest)))
 
 
-def by_data_set(results: Results) -> list[Scores]:
-    table = results.table
-    table = table.assign(our_reading=table.get("our_reading", False))
-    table = table.astype({"uses_labels": bool, "our_reading": bool, "run": "Int64", "latent": "Int64"})
-    table["our_reading"] |= table["model"].str.contains(OUR_READINGS)
-
+def by_data_set(results: Evaluated) -> list[Scores]:
+    table, renamed = _arranged(results)
     # Runs that were trained as one differ only in axes that their model ignores.
     members = (runs for group in results.manifest["groups"] for runs in group["runs"])
     member = table["run"].map({run: runs[0] for runs in members for run in runs})
-    axes = [name for name in results.axes if name not in ("data", "model", *REPEAT)]
+    axes = _axes(results, renamed)
     for name in axes:
         ignored = table[name].groupby([table["model"], member]).transform("nunique") > 1
         if name == "latent":
             ignored |= table["model"].isin(["majority", "raw"]) & table["run"].isna()
         whole = pd.api.types.is_integer_dtype(table[name])
         table[name] = (table[name].astype("Int64") if whole else table[name]).mask(ignored)
-    table = table.drop_duplicates(["data", "model", *REPEAT, *axes])
-    return [Scores(results, str(name), rows) for name, rows in table.groupby("data", sort=False)]
+    table = table.drop_duplicates(["data", "model", *REPEAT, *axes, *table.columns.intersection(["split"])])
+    return [Scores(results, str(name), rows, renamed) for name, rows in table.groupby("data", sort=False)]
+
+
+def _arranged(results: Evaluated) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The table under the names that a report uses, and the settings that this has renamed."""
+    table, settings = results.table, setting_names(results.manifest)
+    scores = score_columns(table, settings)
+    named = [
+        prefix + name for prefix in PREFIXES.values() for name in (*scores, *HEADLINES, "balanced_accuracy")
+    ]
+    taken = {*REPORT_COLUMNS, *named, *(f"{name}_sd" for name in scores), *map(wording.heading, scores)}
+    renamed = {name: f"{name} (setting)" for name in settings if name in taken}
+    table = table.rename(columns=renamed | {column: name for name, column in scores.items()})
+    table = table.assign(our_reading=table.get("our_reading", False))
+    table = table.astype({"uses_labels": bool, "our_reading": bool, "run": "Int64", "latent": "Int64"})
+    table["our_reading"] |= table["model"].str.contains(OUR_READINGS)
+    if "study" in table and table.groupby("data")["study"].nunique().max() > 1:
+        table["model"] = table["model"].where(table["study"].isna(), table["study"] + ": " + table["model"])
+    return table, renamed
+
+
+def _axes(results: Evaluated, renamed: Mapping[str, str]) -> list[str]:
+    return [renamed.get(name, name) for name in results.axes if name not in ("data", "model", *REPEAT)]
 
 
 def scores_of(
-    results: "Results | Scores", data: str | None = None, where: Mapping[str, Any] | None = None
+    results: Evaluated | Scores, data: str | None = None, where: Mapping[str, Any] | None = None
 ) -> Scores:
     """The named data set's scores, or the first one's, without the runs that contradict `where`."""
     parts = {part.name: part for part in ([results] if isinstance(results, Scores) else by_data_set(results))}
@@ -168,9 +215,10 @@ def scores_of(
         return part
     rows = part.rows
     for name, value in where.items():
-        kept = rows.index.isin(select(rows, {name: value}).index) | rows[name].isna()
+        name = part.renamed.get(name, name)
+        kept = rows.index.isin(matching(rows, {name: value}).index) | rows[name].isna()
         rows = rows[kept | (rows["run"].isna() & (name == "model"))]
-    return Scores(part.results, part.name, rows)
+    return replace(part, rows=rows)
 
 
 def unseen_rows(fold: Fold) -> tuple[Rows, str]:

@@ -5,13 +5,12 @@ import textwrap
 import pandas as pd
 
 from relae_jax.reporting import findings, tables, wording
-from relae_jax.reporting.scores import Scores, by_data_set
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, by_data_set
 
 WIDTH, MOST_ROWS = 100, 12
 
 
-def summary_text(results: Results) -> str:
+def summary_text(results: Evaluated) -> str:
     """The study's main table and findings, in lines of at most 100 characters."""
     parts = by_data_set(results)
     table, sentences = _one_data_set(parts[0]) if len(parts) == 1 else _several_data_sets(parts)
@@ -33,7 +32,10 @@ def _one_data_set(part: Scores) -> tuple[list[str], list[str]]:
     text = table.text
     if "note" in text:  # ahead of the scores, as the last columns may not fit
         text.insert(text.shape[1] - 1 - len(part.metrics), "note", text.pop("note"))
-    return _lines(table), findings.findings(part)
+    lines = _lines(table)
+    if gaps := tables.between_studies(part):
+        lines += ["", "Paired on the folds that the studies share:", *_lines(gaps, wrap=True)]
+    return lines, findings.findings(part)
 
 
 def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
@@ -52,17 +54,17 @@ def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
 def _lines(table: tables.Table, wrap: bool = False) -> list[str]:
     """Aligned columns. Those that do not fit lose their spread, then go in another block or are left out."""
     shown = table.shortened(MOST_ROWS)
-    cells = [[wording.printable(cell, 36) for cell in (name, *column)] for name, column in shown.items()]
-    if sum(max(map(len, column)) + 2 for column in cells) > WIDTH:
-        cells = [[cell.split(" ± ")[0] for cell in column] for column in cells]
-    first = [cell.ljust(max(map(len, cells[0]))) for cell in cells[0]]
-    blocks = [first]
-    for column in cells[1:]:
-        width = max(map(len, column)) + 2
-        if len(blocks[-1][0]) + width > WIDTH:
-            blocks.append(first)
-        blocks[-1] = [line + cell.rjust(width) for line, cell in zip(blocks[-1], column, strict=True)]
-    lines = [line.rstrip() for block in (blocks if wrap else blocks[:1]) for line in ("", *block)][1:]
+    cells = shown.map(wording.printable, most=36).rename(columns=lambda name: wording.printable(name, 36))
+    cells = (
+        cells.iloc[:, 1:].set_axis(pd.Index(cells.iloc[:, 0].tolist())).rename_axis(columns=cells.columns[0])
+    )
+    if len(cells.to_string().partition("\n")[0]) > WIDTH:
+        cells = cells.map(lambda cell: cell.split(" ± ")[0])
+    blocks = cells.to_string(line_width=WIDTH).split("\n\n")
+    text = "\n\n".join(blocks if wrap else blocks[:1])
+    lines = [
+        line.rstrip().removesuffix("\\").rstrip() for line in text.splitlines()
+    ]  # pandas marks a break so
     if len(shown) < len(table.text) or (len(blocks) > 1 and not wrap):
         lines.append("(shortened; the results table has every run and score)")
     return lines

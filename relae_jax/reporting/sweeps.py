@@ -9,18 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from relae_jax.errors import InputError, unknown
-from relae_jax.evaluation.statistics import REPEAT
 from relae_jax.reporting import canvas, scales, wording
-from relae_jax.reporting.scores import Scores, scores_of
-from relae_jax.results.choosing import FINISHED
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, scores_of
+from relae_jax.results.selection import FINISHED, REPEAT
 
+SCORE, PLACE = " score", " place"
 MOST_LINES, MOST_PRINTED_CELLS = 10, 64
 REFERENCE_DASHES = {"pca": (5, 2), "raw": (1, 1.5), "majority": (6, 2, 1, 2)}
 
 
 def plot_sweep(
-    results: Results | Scores,
+    results: Evaluated | Scores,
     metric: str | None = None,
     axis: str | None = None,
     *,
@@ -40,9 +39,9 @@ def plot_sweep(
     others = [name for name in part.axes if name != axis]
     averaged = others if len(part.runs[["model", *others]].drop_duplicates()) > MOST_LINES else []
     keys = ["model", *(name for name in others if name not in averaged)]
-    rows = part.rows.assign(score=canvas.shown(metric, part.rows[metric].astype(float)))
+    rows = part.rows.assign(**{SCORE: canvas.shown(metric, part.rows[metric].astype(float))})
     follows = rows[axis].notna().groupby(rows["model"]).transform("any")
-    rows["place"] = scales.places(ax, rows.loc[follows, axis])
+    rows[PLACE] = scales.places(ax, rows.loc[follows, axis])
 
     names = part.rows.assign(**dict.fromkeys([axis, *averaged]))
     guess, colours = None, iter(range(len(rows)))
@@ -50,7 +49,7 @@ def plot_sweep(
         model, is_baseline = line["model"].iloc[0], line["run"].isna().all()
         label = part.labels(names.loc[line.index[:1]])[0]
         label = canvas.plain(label) + wording.marks(line[["uses_labels", "our_reading"]].any())
-        if is_baseline and line["score"].isna().all():
+        if is_baseline and line[SCORE].isna().all():
             continue
         if is_baseline and model in REFERENCE_DASHES and len(line) == (rows["model"] == model).sum():
             style = {"color": canvas.GREY, "dashes": REFERENCE_DASHES[model], "linewidth": 1.1}
@@ -59,15 +58,15 @@ def plot_sweep(
         if follows[line.index[0]]:
             _draw_line(ax, line, label, style)
         elif is_baseline and model == "majority":
-            guess = line["score"].mean(), label, style
-        elif line["score"].notna().any():
+            guess = line[SCORE].mean(), label, style
+        elif line[SCORE].notna().any():
             dashes = style.get("dashes", (3, 1.5))
-            ax.axhline(line["score"].mean(), label=label, color=style["color"], dashes=dashes, linewidth=1.2)
+            ax.axhline(line[SCORE].mean(), label=label, color=style["color"], dashes=dashes, linewidth=1.2)
 
     scale = [y for drawn in ax.lines if drawn.get_marker() != "x" for y in np.ravel(drawn.get_ydata())]
     if guess:
         _draw_guess(ax, *guess, np.array(scale, float))
-    if not wording.higher_is_better(metric) and canvas.spans_decades(scale, 8):
+    if not part.higher_is_better(metric) and canvas.spans_decades(scale, 8):
         canvas.use_log(ax, "y")
     ax.set_xlabel(canvas.axis_label(axis, averaged))
     ax.set_ylabel(wording.heading(metric))
@@ -77,7 +76,7 @@ def plot_sweep(
 
 
 def plot_heat_map(
-    results: Results | Scores,
+    results: Evaluated | Scores,
     metric: str | None = None,
     x: str | None = None,
     y: str | None = None,
@@ -103,7 +102,7 @@ def plot_heat_map(
     cells[means.index.get_level_values(0), means.index.get_level_values(1)] = means
 
     values = np.ma.masked_invalid(canvas.shown(metric, cells))
-    higher = wording.higher_is_better(metric)
+    higher = part.higher_is_better(metric)
     norm = LogNorm() if not higher and canvas.spans_decades(cells, 8) else Normalize()
     ax.set_facecolor("#dddddd")
     edges = np.arange(len(x_names) + 1) - 0.5, np.arange(len(y_names) + 1) - 0.5
@@ -128,7 +127,9 @@ def plot_heat_map(
 def _axis(part: Scores, name: str | None, taken: str | None = None, with_model: bool = False) -> str:
     """The named axis, or else the free one with the most values."""
     axes = sorted(part.axes, key=lambda axis: -part.runs[axis].nunique(dropna=False))
-    axes += ["model"] * (with_model and part.runs["model"].nunique() > 1)
+    if with_model and part.runs["model"].nunique() > 1:
+        axes.append("model")
+    name, taken = (axis and part.renamed.get(axis, axis) for axis in (name, taken))
     free = [axis for axis in axes if axis != taken]
     if not free:
         raise InputError("too few settings were swept for this plot; plot_models compares models")
@@ -138,7 +139,7 @@ def _axis(part: Scores, name: str | None, taken: str | None = None, with_model: 
 
 
 def _draw_line(ax: Axes, line: pd.DataFrame, label: str, style: dict[str, Any]) -> None:
-    repeats = line.groupby(["place", *REPEAT])["score"].mean().groupby("place")
+    repeats = line.groupby([PLACE, *REPEAT])[SCORE].mean().groupby(PLACE)
     mean, deviation, colour = repeats.mean(), repeats.std(), style["color"]
     marker = "o" if len(mean) <= 26 and colour != canvas.GREY else ""
     ax.plot(mean.index, mean, marker=marker, markersize=4, label=label, **style)
@@ -146,8 +147,8 @@ def _draw_line(ax: Axes, line: pd.DataFrame, label: str, style: dict[str, Any]) 
         low, high = mean - deviation, mean + deviation
         low = low.where((low > 0) | (repeats.min() < 0), repeats.min())  # no band below an error of zero
         ax.fill_between(mean.index, low, high, color=colour, alpha=0.15, linewidth=0)
-    early = line.loc[~line["status"].isin([*FINISHED, "diverged"]), "place"].unique()
-    diverged = line.loc[line["status"] == "diverged", "place"].unique()
+    early = line.loc[~line["status"].isin([*FINISHED, "diverged"]), PLACE].unique()
+    diverged = line.loc[line["status"] == "diverged", PLACE].unique()
     if len(early):
         ax.plot(early, mean[early], "o", markersize=5, color=colour, markerfacecolor="white")
     if len(diverged):

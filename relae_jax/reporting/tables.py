@@ -1,5 +1,6 @@
 """The tables of a report: as numbers, and as text for people."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import pandas as pd
@@ -7,12 +8,11 @@ import pandas as pd
 from relae_jax.errors import InputError
 from relae_jax.evaluation import statistics
 from relae_jax.reporting import wording
-from relae_jax.reporting.scores import Scores, by_data_set, spread
-from relae_jax.results.choosing import FINISHED
-from relae_jax.results.results import Results
+from relae_jax.reporting.scores import Evaluated, Scores, by_data_set, spread
+from relae_jax.results.selection import FINISHED
 
 REFERENCE = "pca"
-MOST_COMPARED = 24
+MOST_COMPARED, MOST_PAIRS = 24, 120
 _MARKS = {name: (name, "any") for name in ("uses_labels", "our_reading")}
 
 
@@ -29,12 +29,12 @@ class Table(NamedTuple):
         return pd.concat([spread(self.text[rows], most) for rows in (~self.is_baseline, self.is_baseline)])
 
 
-def score_table(results: Results) -> pd.DataFrame:
+def score_table(results: Evaluated) -> pd.DataFrame:
     """A row for each data set and setting, and each baseline: mean scores, and their spread as NAME_sd."""
     return pd.concat([every_setting(part).numbers for part in by_data_set(results)], ignore_index=True)
 
 
-def model_table(results: Results) -> pd.DataFrame:
+def model_table(results: Evaluated) -> pd.DataFrame:
     """A row for each data set and model, its settings chosen on each fold's validation rows."""
     parts = by_data_set(results)
     if any(part.axes and not part.can_choose for part in parts):
@@ -57,16 +57,16 @@ def every_setting(part: Scores) -> Table:
 
 def chosen_models(part: Scores) -> Table:
     numbers = _means(part, part.contenders, ["model"])
-    picks = part.contenders.groupby("model", sort=False)
-    numbers.insert(2, "chosen", [choices_text(rows, part.axes) for _, rows in picks])
+    chosen = part.contenders.groupby("model", sort=False)
+    numbers.insert(2, "chosen", [choices_text(rows, part.axes) for _, rows in chosen])
     return Table(numbers, _text(part, numbers, {"chosen": numbers["chosen"]}))
 
 
-def choices_text(picks: pd.DataFrame, names: list[str]) -> str:
+def choices_text(chosen: pd.DataFrame, names: list[str]) -> str:
     """What the folds chose: one value, or the range of numbers or the list of names."""
     phrases = []
     for name in names:
-        values = picks[name].dropna()
+        values = chosen[name].dropna()
         if values.nunique() > 1 and pd.api.types.is_numeric_dtype(values):
             phrases.append(f"{name} {wording.value_text(values.min())} to {wording.value_text(values.max())}")
         elif len(values):
@@ -82,14 +82,38 @@ def differences(part: Scores) -> Table | None:
         return None
     if not part.same_rows or metric.startswith("val_"):
         return None
-    reference = {"method": references[0]}
-    rows = rows[rows["status"].isin(FINISHED) & rows[metric].notna()]
-    found = [
-        {"data": part.name, "method": method, "minus": references[0], "metric": metric}
-        | statistics.paired_difference(rows, metric, {"method": method}, reference)._asdict()
-        for method in rows.loc[~rows["model"].isin([REFERENCE, "majority"]), "method"].unique()
-    ]
-    if not any(row["pairs"] > 1 for row in found):
+    methods = rows.loc[~rows["model"].isin([REFERENCE, "majority"]), "method"].unique()
+    return _paired(part, metric, [(method, references[0]) for method in methods], least_pairs=2)
+
+
+def between_studies(part: Scores) -> Table | None:
+    """In a comparison, each later study's contenders minus the first's: their namesakes, or else all."""
+    metric = part.headline
+    if "study" not in part.rows or metric is None or metric.startswith("val_"):
+        return None
+    (first, references), *others = part.contenders.groupby("study", sort=False)["method"].unique().items()
+    pairs = []
+    for study, methods in others:
+        for method in methods:
+            namesake = first + method.removeprefix(study)
+            pairs += [
+                (method, other) for other in ([namesake] if namesake in list(references) else references)
+            ]
+    return _paired(part, metric, pairs[:MOST_PAIRS], least_pairs=1)
+
+
+def _paired(part: Scores, metric: str, pairs: list[tuple[str, str]], least_pairs: int) -> Table | None:
+    """The difference for each pair of methods that have finished runs on the same folds."""
+    rows = part.contenders[part.contenders["status"].isin(FINISHED) & part.contenders[metric].notna()]
+    found = []
+    for method, other in pairs:
+        with suppress(InputError):  # one has no such runs
+            gap = statistics.paired_difference(rows, metric, {"method": method}, {"method": other})
+            if gap.pairs:
+                found.append(
+                    {"data": part.name, "method": method, "minus": other, "metric": metric} | gap._asdict()
+                )
+    if not any(row["pairs"] >= least_pairs for row in found):
         return None
 
     def signed(value: float) -> str:
@@ -99,6 +123,7 @@ def differences(part: Scores) -> Table | None:
     text = [
         {
             "method": row["method"] + marks[row["method"]],
+            "minus": row["minus"] + marks[row["minus"]],
             f"difference in {wording.heading(metric)}": signed(row["mean"]),
             "95% interval": " to ".join(filter(None, map(signed, (row["low"], row["high"])))),
             "p": wording.p_text(row["p_value"]),

@@ -2,34 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from relae_jax.metrics import HIGHER_IS_BETTER
+from relae_jax.metrics import METRICS, Metric
 
-
-class Metric(NamedTuple):
-    title: str
-    meaning: str
-    percent: bool = False
-
-
-METRICS = {
-    "error": Metric("error", "Share of rows that a linear probe on the codes gets wrong.", True),
-    "balanced_accuracy": Metric("balanced acc.", "The probe's recall, averaged over the classes.", True),
-    "auc": Metric("AUC", "Area under the probe's ROC curve, each class against the rest; 0.5 is chance."),
-    "r2": Metric("R²", "Share of the target's variance that a linear probe on the codes explains."),
-    "rmse": Metric("RMSE", "That probe's root mean squared error, in the target's units."),
-    "mse": Metric("MSE", "Squared reconstruction error for each feature, in scaled units."),
-    "recall_at_10": Metric("recall@10", "Share of a row's 10 nearest neighbours that its code keeps."),
-    "margin": Metric("margin", "How much nearer a code is to its class's centre than to the next; -1 to 1."),
-    "knn_accuracy": Metric("5-NN acc.", "Accuracy of a vote among the 5 nearest training codes.", True),
-    "trustworthiness": Metric("trustworthiness", "Whether neighbouring codes come from neighbouring rows."),
-    "continuity": Metric("continuity", "Whether neighbouring rows get neighbouring codes."),
-    "gram_error": Metric("Gram error", "Mean squared error of the reconstructions' dot products."),
-    "wasserstein": Metric("W2²", "Squared Gaussian Wasserstein distance from rows to reconstructions."),
-}
 USES_LABELS, OUR_READING = "†", "‡"
 MARKS = {
     USES_LABELS: "uses labels, to fit its codes or to choose its settings or epoch",
@@ -38,11 +16,13 @@ MARKS = {
 
 
 def about(column: str) -> Metric:
-    return METRICS[column.removeprefix("val_")]
+    """How to write a metric. A user's is written alike whether or not it is registered."""
+    name = column.removeprefix("val_")
+    return METRICS.get(name) or Metric(name, "")
 
 
-def higher_is_better(column: str) -> bool:
-    return column.removeprefix("val_") in HIGHER_IS_BETTER
+def in_percent(column: str) -> bool:
+    return about(column).style == "percent"
 
 
 def title(column: str) -> str:
@@ -50,24 +30,24 @@ def title(column: str) -> str:
 
 
 def heading(column: str) -> str:
-    return title(column) + (" %" if about(column).percent else "")
+    return title(column) + (" %" if in_percent(column) else "")
 
 
 def number(column: str, value: float, like: float | None = None, sign: str = "") -> str:
     """A score, in percent where that is the custom; else with the decimals that give `like` three digits."""
     if not math.isfinite(value):
         return ""
-    if about(column).percent:
+    if in_percent(column):
         return f"{100 * value:{sign}.2f}"
     size = abs(value if like is None or not math.isfinite(like) else like) or 1
     if size < 1e-5 or abs(value) >= 1e6:
         return f"{value:{sign}.2e}"
-    bounded = column.removeprefix("val_") in HIGHER_IS_BETTER  # these lie within 1 of zero
-    return f"{value:{sign}.{3 if bounded else max(0, 2 - math.floor(math.log10(size)))}f}"
+    decimals = 3 if about(column).style == "fraction" else max(0, 2 - math.floor(math.log10(size)))
+    return f"{value:{sign}.{decimals}f}"
 
 
 def score(column: str, value: float) -> str:
-    return number(column, value) + ("%" if about(column).percent else "")
+    return number(column, value) + ("%" if in_percent(column) else "")
 
 
 def p_text(p_value: float) -> str:
@@ -87,7 +67,7 @@ def settings_text(row: Mapping[str, Any], names: Iterable[str]) -> str:
 
 
 def marks(row: Mapping[str, Any]) -> str:
-    return USES_LABELS * bool(row["uses_labels"]) + OUR_READING * bool(row["our_reading"])
+    return (USES_LABELS if row["uses_labels"] else "") + (OUR_READING if row["our_reading"] else "")
 
 
 def counted(count: int, noun: str) -> str:

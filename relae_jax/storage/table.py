@@ -32,21 +32,3 @@ def append_csv(frame: pd.DataFrame, file: TextIO, **options: Any) -> None:
 def write_csv(frame: pd.DataFrame, path: Path, **options: Any) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         append_csv(frame, file, **options)
-
-
-def read_scores(folder: Path, runs: pd.DataFrame) -> pd.DataFrame:
-    """`runs` with the metrics and baselines of `results.csv`, unless training has gone on since."""
-    try:
-        saved = pd.read_csv(folder / RESULTS, dtype={"data": str})
-        scored = saved[saved["run"].notna()]
-        if not all(
-            scored[name].tolist() == runs[name].tolist() for name in ("run", "epochs_trained", "status")
-        ):
-            return runs
-    except (FileNotFoundError, KeyError, ValueError):
-        return runs
-    names = dict(zip(scored["data"], runs["data"], strict=True))  # as they were before `as_text`
-    whole = runs.select_dtypes("integer").columns
-    runs = runs.astype(dict.fromkeys(whole, "Int64")).join(scored.drop(columns=runs.columns, errors="ignore"))
-    baselines = saved[saved["run"].isna()].dropna(axis=1, how="all").replace({"data": names})
-    return pd.concat([runs, baselines], ignore_index=True).astype(dict.fromkeys(whole, "Int64"))

@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -7,6 +8,8 @@ from sklearn.datasets import load_digits
 
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import make_folds
+from relae_jax.evaluation.baselines import BASELINES
+from relae_jax.metrics import METRICS
 
 
 @jax.tree_util.register_pytree_node_class
@@ -14,6 +17,8 @@ class LinearStack:
     """Tied linear autoencoders with axes (R, features, latent), whose scores are easy to work out."""
 
     network = SimpleNamespace(is_dense=True, architecture=SimpleNamespace(hidden=()))
+
+    variational = False
 
     def __init__(self, axes):
         self.axes = axes
@@ -40,6 +45,16 @@ class LinearStack:
 
     def decode(self, codes):
         return codes @ self.axes.mT
+
+    def elbo(self, x, key):
+        return 1 - (self.encode(x) ** 2).sum(axis=2)
+
+
+@pytest.fixture(autouse=True)
+def _own_tables():
+    """What a test registers is forgotten after it."""
+    with patch.dict(METRICS), patch.dict(BASELINES):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -5,17 +5,27 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.manifold import TSNE
+from sklearn.pipeline import make_pipeline
+from sklearn.random_projection import GaussianRandomProjection
 
 from relae_jax.errors import InputError
-from relae_jax.evaluation.baselines import BASELINES, fit_baseline, score_baseline
+from relae_jax.evaluation.baselines import (
+    BASELINES,
+    BUILT_IN,
+    fit_baseline,
+    register_baseline,
+    score_baseline,
+)
 from relae_jax.evaluation.baselines.issml import descend, objective_matrix
 from relae_jax.evaluation.baselines.itml import solve_itml
 from relae_jax.evaluation.baselines.mmd_isomap import classical_scaling, place, target_distances
 from relae_jax.evaluation.predictions import knn_accuracy
 
-# UMAP compiles for half a minute, so benchmarks/evaluation.py runs it instead.
-QUICK = [name for name in BASELINES if name != "umap"]
+# UMAP and PaCMAP compile for half a minute, so benchmarks/evaluation.py runs them instead.
+QUICK = [name for name in BUILT_IN if not BASELINES[name].extra]
 IRIS = load_iris(return_X_y=True)
 
 
@@ -119,6 +129,43 @@ def test_pca_and_majority_scores(digits_fold):
 def test_majority_predicts_the_commonest_class(fold_of):
     fold = fold_of(IRIS[0], np.where(np.arange(150) % 10, "pass", "fail"))
     assert score_baseline("majority", fold, 2, "error") == {"error": pytest.approx(0.1)}
+
+
+@pytest.mark.parametrize(
+    "factory", [PCA, PCA(), lambda latent: PCA(latent), lambda n, seed: make_pipeline(PCA(n))]
+)
+def test_a_registered_transformer_scores_like_the_built_in_one(factory, digits_fold):
+    register_baseline("mine", factory)
+    assert score_baseline("mine", digits_fold, 8) == pytest.approx(
+        score_baseline("pca", digits_fold, 8), rel=1e-3
+    )
+
+
+def test_a_registered_transformer_is_seeded_and_sees_labels_only_if_it_says_so(digits_fold):
+    register_baseline("random", GaussianRandomProjection)
+    assert score_baseline("random", digits_fold, 8, "mse") == score_baseline("random", digits_fold, 8, "mse")
+    register_baseline("kernel", KernelPCA)
+    assert not score_baseline("kernel", digits_fold, 8, "mse")
+    register_baseline("fisher", LinearDiscriminantAnalysis, uses_labels=True)
+    assert accuracy("fisher", digits_fold, 8) > 0.9
+    register_baseline("fisher", LinearDiscriminantAnalysis)
+    with pytest.raises(ValueError, match="requires y"):
+        fit_baseline("fisher", digits_fold, 8)
+    register_baseline("tsne", TSNE)
+    with pytest.raises(InputError, match="cannot encode held-out rows"):
+        fit_baseline("tsne", digits_fold, 2)
+
+
+@pytest.mark.parametrize("name", ["pca", "rae", "all", "a,b", ""])
+def test_a_baseline_needs_a_name_of_its_own(name):
+    with pytest.raises(InputError, match="name"):
+        register_baseline(name, PCA)
+
+
+def test_isomap_says_when_its_graph_is_in_pieces(fold_of):
+    line = np.linspace(0, 1, 60)[:, None]
+    assert fit_baseline("isomap", fold_of(line), 1).note is None
+    assert "disconnected" in fit_baseline("isomap", fold_of(np.r_[line, line + 50]), 1).note
 
 
 def test_refusals(fold_of, monkeypatch):

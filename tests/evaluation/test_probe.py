@@ -6,6 +6,7 @@ from sklearn.preprocessing import StandardScaler
 
 from relae_jax.evaluation import probe
 from relae_jax.evaluation.predictions import softmax
+from relae_jax.host.device import Policy, use_policy
 
 
 def assert_matches_scikit_learn(x, y, train):
@@ -32,13 +33,13 @@ def test_more_units_than_rows(digits):
     assert_matches_scikit_learn(wide, digits[1], 100)
 
 
-def test_runs_under_vmap_equal_runs_alone_and_nan_stays_in_its_run(digits, monkeypatch):
+def test_runs_under_vmap_equal_runs_alone_and_nan_stays_in_its_run(digits):
     x, y = digits[0][:360].astype(np.float32), digits[1][:360]
     codes = np.stack([x[:, 18:26], x[:, 26:34], x[:, 34:42], x[:, 42:50]])
     codes[1, 5, 2], codes[2, 7, 1] = np.nan, np.inf
     alone = probe.fit_softmax(codes, y)(codes)
-    monkeypatch.setattr(probe, "runs_together", lambda: True)
-    together = probe.fit_softmax(codes, y)(codes)
+    with use_policy(Policy("gpu")):
+        together = probe.fit_softmax(codes, y)(codes)
     assert np.isnan(alone[1:3]).all() and np.isnan(together[1:3]).all()
     np.testing.assert_allclose(softmax(together[::3]), softmax(alone[::3]), atol=0.01, equal_nan=False)
 

@@ -68,7 +68,7 @@ def test_selections_must_single_out_a_setting():
     parts = []
     for alpha, errors in {0.0: [0.2, 0.3], 0.1 * 3: [0.1, 0.1]}.items():
         parts.append(folds_table({"rae": errors, "bae": [0.2, 0.3]}, 2))
-        parts[-1].insert(4, "alpha", alpha)
+        parts[-1]["alpha"] = alpha
     table = pd.concat(parts, ignore_index=True)
     gap = statistics.paired_difference(table, "error", {"model": "rae", "alpha": 0.3}, "bae")
     assert (gap.mean, gap.pairs) == (pytest.approx(-0.15), 2)  # bae's repeated rows count once
@@ -78,6 +78,25 @@ def test_selections_must_single_out_a_setting():
         statistics.paired_difference(table, "error", "baee", "bae")
     with pytest.raises(InputError, match="several data sets"):
         statistics.paired_difference(data_sets_table([[1, 2], [3, 4]]), "error", "a", "b")
+
+
+def test_the_ratio_is_that_of_the_selected_folds_where_they_were_swept():
+    a, b = np.random.default_rng(2).random((2, 10))
+    table = pd.concat([folds_table({"a": a[:k], "b": b[:k]}, k).assign(folds=k) for k in (2, 10)])
+    table = pd.concat([table, folds_table({"a": a[:4], "b": b[:4]}, 1)])
+
+    def gap(rows, folds):
+        return statistics.paired_difference(rows, "error", {"model": "a", "folds": folds}, "b")
+
+    assert gap(table, 2) == pytest.approx(statistics.corrected_t(a[:2] - b[:2], 1))
+    assert gap(table, None) == pytest.approx(statistics.corrected_t(a[:4] - b[:4], 1 / 4))
+    assert gap(table[table["fold"] < 3], 10) == pytest.approx(statistics.corrected_t(a[:3] - b[:3], 1 / 9))
+    assert gap(table.assign(time="day"), 10) == pytest.approx(statistics.corrected_t(a - b, 2 / 11))
+    for test in (statistics.paired_difference, statistics.wilcoxon):
+        with pytest.raises(InputError, match="select one with folds"):
+            test(table, "error", "a", "b")
+        with pytest.raises(InputError, match="cannot be paired"):
+            test(table, "error", {"model": "a", "folds": 2}, {"model": "b", "folds": 10})
 
 
 def test_wilcoxon_counts_data_sets():

@@ -43,7 +43,7 @@ def made_up():
         return SimpleNamespace(
             table=table.astype({"run": "Int64"}),
             axes=["data", "model", *axes],
-            manifest={"groups": [{"runs": list(members.values())}]},
+            manifest={"groups": [{"runs": list(members.values())}], "settings": {}, "settings_by_run": axes},
         )
 
     return make

@@ -1,3 +1,6 @@
+import copy
+from dataclasses import replace
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -91,7 +94,58 @@ def test_a_tables_reconstruction_is_scored_by_column(trained):
     x, rebuilt = rows.features(), trained.model(0).reconstruct(rows.dataset.x[rows.indices])
     kept = 1 - np.mean((rows.preprocessor.transform(rebuilt) - x) ** 2, axis=0) / x.var(axis=0)
     drawn = reporting.plot_reconstructions(trained, [0]).lines[0].get_xdata()
-    np.testing.assert_allclose(drawn, np.sort(kept.clip(0))[::-1], atol=1e-3)
+    np.testing.assert_allclose(drawn, np.sort(kept)[::-1], atol=1e-3)
+
+
+@pytest.mark.parametrize("offset", [0.3, 30])
+def test_a_column_that_is_worse_than_its_mean_is_drawn_below_zero(trained, offset, monkeypatch):
+    def rebuilt(results, run, rows, positions):
+        return rows.features(positions) + offset * (np.arange(13) == 0)
+
+    monkeypatch.setattr("relae_jax.reporting.reconstructions._reconstruct", rebuilt)
+    ax = reporting.plot_reconstructions(trained, [0])
+    worst = 1 - offset**2 / trained.fold(0).held_out.features()[:, 0].var()
+    assert ax.get_xlim()[0] < min(ax.lines[0].get_xdata()) == pytest.approx(worst, rel=1e-3)
+    assert worst < 0
+
+
+def test_a_validation_curve_stands_beside_the_training_curve(trained):
+    results = copy.copy(trained)
+    results.curves = trained.curves.assign(val_value=2 * trained.curves["value"])
+    training, validation, _ = reporting.plot_learning_curves(results, "gram", [4]).lines
+    assert list(validation.get_ydata()) == list(2 * training.get_ydata())
+    assert validation.get_color() == training.get_color()
+    results.curves = trained.curves.assign(val_value=np.nan)
+    assert len(reporting.plot_learning_curves(results, "gram", [4]).lines) == 1
+
+
+def test_projections_leave_out_unlabelled_rows(trained):
+    fold, results = trained.fold(0), copy.copy(trained)
+    dataset = fold.train.dataset
+    unlabelled = np.arange(len(dataset)) % 2 == 0
+    partly = replace(dataset, y=np.where(unlabelled, "", dataset.y), unlabelled=unlabelled)
+    held_out = replace(fold.held_out, dataset=partly)
+    results.fold = lambda run: replace(fold, train=replace(fold.train, dataset=partly), held_out=held_out)
+    ax = reporting.plot_projections(results, [0], baselines=[])
+    assert len(ax.child_axes[0].collections[0].get_offsets()) == held_out.labelled.sum()
+    assert len(ax.get_legend().get_texts()) == 3
+
+
+@pytest.mark.parametrize(
+    "name", ["margin", "mse", "error_sd", "MSE", "method", "score", "place", "runs", "note"]
+)
+def test_a_setting_may_have_any_name(made_up, name):
+    column = {"margin": "margin_score"}.get(name, "margin"), {"mse": "mse_score"}.get(name, "mse")
+    scores = {"error": 0.1, "balanced_accuracy": 0.9, "val_error": 0.2, column[0]: 0.25}
+    results = made_up(lambda r: scores | {column[1]: 1 + getattr(r, name)}, **{name: [5.0, 7.0]})
+    line = lines(reporting.plot_sweep(results, "mse", name))["rae"]
+    assert line.get_xydata().tolist() == [[5, 6], [7, 8]]
+    assert reporting.score_table(results).loc[:1, ["mse", "margin"]].to_numpy().tolist() == [
+        [6, 0.25],
+        [8, 0.25],
+    ]
+    assert reporting.model_table(results)["chosen"][0].endswith(" 5")
+    assert name in reporting.summary_text(results)
 
 
 def test_projections_have_a_panel_for_each_method_and_draw_any_label(trained):

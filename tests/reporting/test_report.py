@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import relae_jax
-from relae_jax import metrics as metric_names
-from relae_jax.reporting import wording, write_report
+from relae_jax.reporting import write_report
 from relae_jax.reporting.attachments import latex
+from relae_jax.results.selection import score_columns
 
 
 def names(folder):
@@ -59,8 +59,8 @@ def test_the_csv_holds_the_means(trained, folder):
 def test_latex_is_escaped():
     text = latex(pd.DataFrame({"a_b %": [r"\input{x} & $y^2$", "[1]\n#~"]}))
     assert r"a\_b \% \\" in text
-    assert r"\textbackslash{}input\{x\} \& \$y\textasciicircum{}2\$ \\" in text
-    assert r"{[}1] \#\textasciitilde{} \\" in text
+    assert r"\textbackslash input\{x\} \& \$y\textasciicircum 2\$ \\" in text
+    assert r"{[}1] \#\textasciitilde  \\" in text
 
 
 def test_all_runs_diverged_and_stale_files_go_but_not_the_users(trained, folder, tmp_path):
@@ -68,7 +68,7 @@ def test_all_runs_diverged_and_stale_files_go_but_not_the_users(trained, folder,
     (tmp_path / "figures" / "sweep-mine.pdf").write_text("mine")
     table = trained.table.copy()
     table.loc[table["run"].notna(), "status"] = "diverged"
-    table.loc[table["run"].notna(), table.columns.intersection(metric_names.COLUMNS)] = np.nan
+    table.loc[table["run"].notna(), list(score_columns(table, ()))] = np.nan
     page = write_report(with_table(trained, table), tmp_path).read_text("utf-8")
     assert "No run has a score" in page
     assert names(tmp_path / "figures") == {"sweep-mine.pdf"}
@@ -94,7 +94,3 @@ def test_several_data_sets_are_ranked(trained, tmp_path, monkeypatch):
     assert names(tmp_path) == {"report.html", "tables", "figures"}
     assert names(tmp_path / "figures") == {"critical-difference.pdf"}
     assert pd.read_csv(tmp_path / "tables" / "ranks.csv")["mean_rank"].sum() == 6
-
-
-def test_every_metric_has_a_title():
-    assert set(wording.METRICS) == set(metric_names.ALL)

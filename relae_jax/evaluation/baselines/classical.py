@@ -2,22 +2,29 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from relae_jax.data.blocks import spans
-from relae_jax.errors import import_extra
-from relae_jax.evaluation.coders import Embedding
+from relae_jax.data.blocks import is_sparse, spans
+from relae_jax.errors import InputError, import_extra
+from relae_jax.evaluation.encoders import Embedding
 from relae_jax.neighbours.search import pad_rows
 
 NEIGHBOURS = 10
+PACMAP_ROWS = 40  # each row is paired with 35 others
 
 
 def majority(x: np.ndarray, latent: int, seed: int) -> Embedding:
     """A code that says nothing: the probe gives the commonest class, and the reconstruction is the mean."""
     mean = x.mean(axis=0, dtype=np.float64)
-    return Embedding(1, lambda x: np.zeros((len(x), 1)), lambda z: np.broadcast_to(mean, (len(z), len(mean))))
+    return Embedding(
+        1,
+        lambda x: np.zeros((len(x), 1)),
+        lambda z: np.broadcast_to(mean, (len(z), len(mean))),
+        has_distances=False,
+    )
 
 
 def raw(x: np.ndarray, latent: int, seed: int) -> Embedding:
@@ -75,10 +82,22 @@ def lda(x: np.ndarray, labels: np.ndarray, latent: int, seed: int) -> Embedding:
 
 
 def isomap(x: np.ndarray, latent: int, seed: int) -> Embedding:
+    from scipy.sparse import SparseEfficiencyWarning
+    from scipy.sparse.csgraph import connected_components
     from sklearn.manifold import Isomap
 
     model = Isomap(n_neighbors=min(NEIGHBOURS, len(x) - 1), n_components=latent, eigen_solver="dense")
-    return fitted(model, x.astype(np.float64), latent)
+    with warnings.catch_warnings():  # the note says this in a line
+        warnings.filterwarnings("ignore", "The number of connected components")
+        warnings.filterwarnings("ignore", category=SparseEfficiencyWarning)
+        embedding = fitted(model, x.astype(np.float64), latent)
+    if connected_components(model.nbrs_.kneighbors_graph())[0] == 1:
+        return embedding
+    return replace(
+        embedding,
+        note="its graph of neighbours is disconnected. The pieces were joined at their nearest rows,"
+        " so distances between them are not geodesic",
+    )
 
 
 def lle(x: np.ndarray, latent: int, seed: int) -> Embedding:
@@ -102,18 +121,20 @@ def umap(x: np.ndarray, latent: int, seed: int) -> Embedding:
     return Embedding(latent, model.transform, training_codes=codes)
 
 
+def pacmap(x: np.ndarray, latent: int, seed: int) -> Embedding:
+    if len(x) < PACMAP_ROWS:
+        raise InputError(f"the pacmap baseline needs {PACMAP_ROWS} training rows; leave it out")
+    latent = min(latent, 100)  # it works on at most 100 principal components
+    model = import_extra("pacmap", "pacmap").PaCMAP(n_components=latent, random_state=seed, save_tree=True)
+    codes = model.fit_transform(x)
+    return Embedding(latent, model.transform, training_codes=codes)
+
+
 def fitted(
     model: Any, x: np.ndarray, latent: int, y: np.ndarray | None = None, method: str = "transform"
 ) -> Embedding:
     """Fit a scikit-learn model. Where the data has too low a rank, the last units are 0."""
-    from scipy.sparse import SparseEfficiencyWarning
-
-    with (
-        warnings.catch_warnings()
-    ):  # Isomap joins a graph's separate pieces, and warns at length that it does
-        warnings.filterwarnings("ignore", "The number of connected components")
-        warnings.filterwarnings("ignore", category=SparseEfficiencyWarning)
-        model.fit(x, y)
+    model.fit(x, y)
     apply = getattr(model, method)
 
     def transform(x: np.ndarray) -> np.ndarray:
@@ -121,3 +142,21 @@ def fitted(
         return pad_rows(np.concatenate(blocks).reshape(len(x), -1), latent, axis=1)
 
     return Embedding(latent, transform)
+
+
+def from_transformer(model: Any, x: np.ndarray, y: np.ndarray | None) -> Embedding:
+    """Fit any scikit-learn transformer. The code is as wide as its output."""
+
+    def dense(output: Any) -> np.ndarray:
+        output = output.toarray() if is_sparse(output) else np.asarray(output)
+        return output.reshape(len(output), -1)
+
+    model.fit(x, y)
+    inverse = getattr(model, "inverse_transform", None)
+    if getattr(model, "fit_inverse_transform", True) is False:  # KernelPCA has the method even so
+        inverse = None
+    return Embedding(
+        dense(model.transform(x[:2].copy())).shape[1],
+        lambda x: dense(model.transform(x.copy())),
+        inverse and (lambda codes: dense(inverse(codes))),
+    )

@@ -13,7 +13,7 @@ import numpy as np
 
 from relae_jax.data.blocks import spans
 from relae_jax.evaluation.baselines.classical import NEIGHBOURS, learnt_metric
-from relae_jax.evaluation.coders import Embedding
+from relae_jax.evaluation.encoders import Embedding
 
 STEPS = 20
 LONGEST_STEP = 0.25  # in the logarithm of any eigenvalue of A

@@ -12,7 +12,7 @@ Bregman projections converge to, with matrix products in place of a loop over th
 import numpy as np
 
 from relae_jax.evaluation.baselines.classical import learnt_metric
-from relae_jax.evaluation.coders import Embedding
+from relae_jax.evaluation.encoders import Embedding
 
 MOST_PAIRS = 10_000  # of each kind
 

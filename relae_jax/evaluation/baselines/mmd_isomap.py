@@ -8,7 +8,7 @@ encodes any row, with no label.
 import numpy as np
 
 from relae_jax.evaluation.baselines.classical import NEIGHBOURS, fitted
-from relae_jax.evaluation.coders import Embedding
+from relae_jax.evaluation.encoders import Embedding
 
 SMACOF_STEPS = 30
 RIDGE = 0.1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Choice:
+class RunFlags:
     """Which run of a study. With none of these: the only run, or else the best on validation rows."""
 
     run: int | None = None

@@ -1,4 +1,4 @@
-"""Find the run that a `Choice` means, and keep outputs off the study's own files."""
+"""Find the run that a `RunFlags` means, and keep outputs off the study's own files."""
 
 from pathlib import Path
 from typing import Any
@@ -6,34 +6,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relae_jax import metrics as metric_names
-from relae_jax.cli.choice import Choice
-from relae_jax.errors import InputError, unknown
+from relae_jax.cli.run_flags import RunFlags
+from relae_jax.errors import InputError
+from relae_jax.metrics import METRICS
 from relae_jax.networks.network import NETWORKS
-from relae_jax.results.choosing import FINISHED, HEADLINES, incomparable, matching_runs
 from relae_jax.results.encoding import is_same_file
 from relae_jax.results.results import Results
+from relae_jax.results.selection import (
+    FINISHED,
+    HEADLINES,
+    incomparable,
+    matching,
+    metric_of,
+    ranked,
+    runs_of,
+    score_column,
+)
 from relae_jax.storage.table import RESULTS
 
 
-def pick_run(results: Results, choice: Choice, settings_only: bool = False) -> int:
+def select_run(results: Results, flags: RunFlags, settings_only: bool = False) -> int:
     """The chosen run's number; says which it is. With `settings_only`, any fold and seed of them will do."""
-    where = dict(_condition(text, results.table) for text in choice.where)
-    runs = matching_runs(results.table, where if choice.run is None else where | {"run": choice.run})
+    where = dict(_condition(text, results.table) for text in flags.where)
+    runs = matching(runs_of(results.table), where if flags.run is None else where | {"run": flags.run})
     for network in runs["network"].unique():
         check_network(network)
     axes = [name for name in dict.fromkeys([*results.axes, "fold"]) if runs[name].nunique(dropna=False) > 1]
     tuned = [name for name in axes if name not in ("seed", "fold")]
     reason = ""
-    if choice.best or (len(runs) > 1 and (tuned or not settings_only)):
+    if flags.best or (len(runs) > 1 and (tuned or not settings_only)):
         if "data" in axes or not (runs["validation"] > 0).all():
-            raise _undecided(runs, axes, tuned, choice)
-        runs, reason = _best(results, runs, tuned, choice.best)
+            raise _undecided(runs, axes, tuned, flags)
+        runs, reason = _best(results, runs, tuned, flags.best)
     run = runs.sort_values("status", key=lambda status: status == "diverged", kind="stable").iloc[0]
     if run["status"] == "diverged":
         raise InputError(f"run {run['run']} diverged; choose another, or train with a lower --learning-rate")
     if results.manifest["run_count"] > 1:
-        print(f"run {run['run']} ({_settings(run, [*results.axes, *['fold'] * ('fold' in axes)])}){reason}")
+        shown = [*results.axes, "fold"] if "fold" in axes else results.axes
+        print(f"run {run['run']} ({_settings(run, shown)}){reason}")
     if run["status"] in ("dropped", "unfinished") and not settings_only:
         print(
             f"run {run['run']} is {run['status']}: it has {run['epochs_trained']} of {run['epochs']} epochs"
@@ -73,11 +83,11 @@ def _settings(run: pd.Series, names: list[str]) -> str:
     return " ".join(f"{name}={'none' if pd.isna(run[name]) else run[name]}" for name in names or ["fold"])
 
 
-def _undecided(runs: pd.DataFrame, axes: list[str], tuned: list[str], choice: Choice) -> InputError:
+def _undecided(runs: pd.DataFrame, axes: list[str], tuned: list[str], flags: RunFlags) -> InputError:
     ways = f"give --run {runs['run'].iloc[0]} or --where {_settings(runs.iloc[0], axes)}, for example"
     if "data" in axes:
         return InputError(f"these {len(runs)} runs span several data sets; {ways}")
-    if choice.best:
+    if flags.best:
         return InputError(f"--best needs validation rows; train with --validation 0.1, or {ways}")
     if not tuned:
         return InputError(
@@ -91,40 +101,44 @@ def _best(
     results: Results, runs: pd.DataFrame, tuned: list[str], metric: str | None
 ) -> tuple[pd.DataFrame, str]:
     """The settings with the best mean validation score over their folds and seeds: their runs, best first."""
-    metric = metric and metric.removeprefix("val_")
-    if metric and metric not in metric_names.ALL:
-        raise unknown("metric", metric, metric_names.ALL)
-    wanted = [metric] if metric else list(HEADLINES)
-    if not any(f"val_{name}" in runs for name in wanted):
-        runs = runs.join(_validation_scores(results, wanted))
+    wanted = [metric.removeprefix("val_")] if metric else list(HEADLINES)
+    metric_of(results.table, wanted[0])
+    runs = _with_validation_scores(results, runs, wanted)
     metric = next((name for name in wanted if f"val_{name}" in runs), None)
+    if metric is None and not runs["status"].isin(FINISHED).any():
+        raise InputError("no run has finished; finish the training, or give --run")
     if metric is None:
         raise InputError(f"this study has no labels from which to compute {wanted[0]}; try --best mse")
     if differing := incomparable(runs, metric):
         raise InputError(f"runs with another {differing[0]} are not rivals; add --where {differing[0]}=...")
-    sign = -1 if metric in metric_names.HIGHER_IS_BETTER else 1
-    costs = (sign * runs[f"val_{metric}"]).where(runs["status"].isin(FINISHED)).fillna(np.inf)
-    if np.isinf(costs).all():
+    ranks = ranked(runs, metric, tuned)
+    if ranks.empty:
         raise InputError(f"no finished run has a val_{metric}; finish the training, or give --run")
-    same = costs.groupby([runs[name] for name in tuned] or np.zeros(len(runs)), dropna=False)
-    ranks = pd.DataFrame({"unfinished": same.transform(lambda own: np.isinf(own).mean())})
-    ranks = ranks.assign(mean=same.transform(lambda own: own[np.isfinite(own)].mean()), own=costs)
-    order = ranks.sort_values(list(ranks), kind="stable").index
-    over = ", the mean over folds and seeds" if same.size().max() > 1 else ""
-    score = sign * ranks["mean"][order[0]]
-    return runs.loc[order], f": the best of {len(runs)} on validation rows ({metric} {score:.4g}{over})"
+    repeated = len(runs) > len(runs[tuned].drop_duplicates()) or not tuned
+    score = f"{metric} {ranks['mean'].iloc[0]:.4g}" + (", the mean over folds and seeds" if repeated else "")
+    return runs.loc[ranks.index], f": the best of {len(runs)} on validation rows ({score})"
 
 
-def _validation_scores(results: Results, metrics: list[str]) -> pd.DataFrame:
-    """For a study that has not been evaluated. This alone reads the training data."""
+def _with_validation_scores(results: Results, runs: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
+    """Score the finished runs that have no current score. This alone reads the training data."""
     from relae_jax.evaluation.scoring import score_stack
 
-    frames = [pd.DataFrame()]
+    known = [name for name in wanted if f"val_{name}" in runs][:1]
+    lacking = runs[runs["status"].isin(FINISHED)]
+    if known:
+        lacking = lacking[lacking[score_column(runs, f"val_{known[0]}")].isna()]
+    if lacking.empty and known:
+        return runs
+    wanted, todo, runs = known or wanted, set(lacking["run"]), runs.set_index(runs["run"].to_numpy(int))
+    if wanted[0] not in METRICS:
+        raise InputError(f"some runs have no {wanted[0]} yet; give --config FILE, which registers it")
     try:
-        for fold, stack, runs in results.stacks():
-            scores = pd.DataFrame(score_stack(stack, fold, metrics, ("validation",)))
-            if not scores.empty:
-                frames.append(scores.assign(run=runs).explode("run").set_index("run"))
+        for fold, stack, members in results.stacks():
+            some = [place for place, own in enumerate(members) if todo.intersection(own)]
+            scores = score_stack(stack[np.array(some)], fold, wanted, ["validation"]) if some else {}
+            for column, values in scores.items():
+                for place, value in zip(some, values, strict=True):
+                    runs.loc[sorted(todo.intersection(members[place])), score_column(runs, column)] = value
     except InputError as error:
         raise InputError(f"the runs have no validation scores yet, and {error}; or give --run") from error
-    return pd.concat(frames)
+    return runs
