@@ -18,7 +18,7 @@ from relae_jax.evaluation.batching import chunk_values, once, over_runs
 from relae_jax.evaluation.encoders import KEPT_VALUES, Codes, Encoder, Features, Networks, sample
 from relae_jax.evaluation.labels import Labels, labelled_positions, learnable_task
 from relae_jax.evaluation.neighbourhoods import NEIGHBOURS, Neighbourhoods, neighbours_of
-from relae_jax.evaluation.probe import Probe
+from relae_jax.evaluation.probe import Probe, guess
 from relae_jax.neighbours.search import search
 
 PAIRWISE_ROWS, PAIRWISE_VALUES = 2000, 100_000_000  # for metrics that compare every pair of rows
@@ -112,6 +112,8 @@ class Outputs:
 
     @once
     def probe(self) -> Probe:
+        if "distances" not in self.encoder.provides:
+            return guess(self.labels.train)
         return self.labels.fit_probe(self.training_codes())
 
     @once

@@ -38,12 +38,10 @@ def roc_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray
 
     `labels` (n,) are positions in the columns of `probabilities` (n, classes), as `probe_scores` gives them.
     """
-    from sklearn.metrics import roc_curve as binary_curve
-
     present = np.unique(labels)
     if len(present) < 2 or not np.isfinite(probabilities).all():
         raise InputError("a ROC curve needs rows of at least two classes, and a run that did not diverge")
-    curves = [binary_curve(labels == c, probabilities[:, c])[:2] for c in present]
+    curves = [_binary_curve(labels == c, probabilities[:, c]) for c in present]
     rates = np.unique(np.concatenate([false for false, _ in curves]))
     heights = np.zeros((len(rates), 2))  # just before and just after each rate, as curves rise in steps
     for false, true in curves:
@@ -51,6 +49,18 @@ def roc_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray
         between = np.interp(rates, false, true)
         heights += np.where((first <= last)[:, None], true[np.stack([first, last], axis=1)], between[:, None])
     return np.repeat(rates, 2), heights.ravel() / len(curves)
+
+
+def _binary_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of negative and of positive rows above and at each positive row's score."""
+    negatives, positives = (np.sort(-scores[side]) for side in (~positive, positive))
+    steps = np.unique(positives)  # between these the curve is level
+
+    def shares(side: np.ndarray) -> np.ndarray:
+        counts = np.stack([np.searchsorted(side, steps, edge) for edge in ("left", "right")], axis=1)
+        return np.concatenate([[0], counts.ravel() / len(side), [1]])
+
+    return shares(negatives), shares(positives)
 
 
 def winners(votes: np.ndarray) -> np.ndarray:

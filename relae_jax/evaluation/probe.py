@@ -12,8 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from relae_jax.evaluation.batching import local, over_runs
-from relae_jax.evaluation.lbfgs import dot, minimize
+from relae_jax.evaluation.lbfgs import minimize
+from relae_jax.host.device import policy
 from relae_jax.neighbours.search import bucket, pad_rows
+
+HOST_VALUES = 1 << 20
+"""From this many rows × units × classes a CPU solves in NumPy, which is then quicker and needs no compiling."""
 
 
 class Probe(NamedTuple):
@@ -25,20 +29,29 @@ class Probe(NamedTuple):
     """(R, latent, outputs), with the standardizing scale folded in."""
     bias: Any
     """(R, outputs)"""
-    target_units: tuple[np.ndarray, np.ndarray] | None = None
-    """The scale and the mean of a regression's targets, which float32 may be too coarse for."""
+    units: tuple[np.ndarray, np.ndarray] | None = None
+    """A last scale and offset, such as those of targets, which float32 may be too coarse for."""
 
     def __call__(self, codes: Any) -> np.ndarray:
         """Logits or predictions (R, n, outputs) for codes (R, n, latent)."""
         with np.errstate(invalid="ignore", over="ignore"), jax.default_matmul_precision("highest"):
             outputs = np.asarray((local(codes) - self.mean[:, None]) @ self.weights + self.bias[:, None])
-        return outputs if self.target_units is None else outputs * self.target_units[0] + self.target_units[1]
+        return outputs if self.units is None else outputs * self.units[0] + self.units[1]
 
 
 def fit_softmax(codes: Any, labels: np.ndarray) -> Probe:
     """Fit R probes to codes (R, n, latent). `labels` (n,) holds each of 0, ..., classes − 1 at least once."""
     targets = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
+    if policy().on_cpu and codes[0].size * len(targets) >= HOST_VALUES:
+        return Probe(*over_runs(lambda run: _fit_on_host(run, targets), codes))
     return _fit_runs(_softmax, codes, targets)
+
+
+def guess(labels: np.ndarray) -> Probe:
+    """The probe of one constant unit: the shares of classes (n,), or the mean of targets (n, outputs)."""
+    bias = np.log(np.bincount(labels)) if labels.ndim == 1 else labels.mean(axis=0)
+    zeros = local(np.zeros((1, 1, len(bias)), np.float32))
+    return Probe(zeros[:, 0, :1], zeros, zeros[0], (np.ones(len(bias)), bias))
 
 
 def fit_ridge(codes: Any, targets: np.ndarray) -> Probe:
@@ -46,7 +59,7 @@ def fit_ridge(codes: Any, targets: np.ndarray) -> Probe:
     mean, scale = targets.mean(axis=0, dtype=np.float64), targets.std(axis=0, dtype=np.float64)
     scale[scale == 0] = 1
     probe = _fit_runs(_ridge, codes, ((targets - mean) / scale).T.astype(np.float32))
-    return probe._replace(target_units=(scale, mean))
+    return probe._replace(units=(scale, mean))
 
 
 def _fit_runs(solve: Callable, codes: Any, targets: np.ndarray) -> Probe:
@@ -69,19 +82,39 @@ def _fit(solve: Callable, codes: jax.Array, rows: int, targets: jax.Array) -> tu
     variance = (centred**2).sum(axis=0) / rows
     finite = jnp.isfinite(variance).all()
     scale = jnp.where(finite & (variance > 0), jax.lax.rsqrt(variance), 0)
-    weights = solve(jnp.concatenate([jnp.where(finite, centred * scale, 0), real], axis=1), targets).T
+    with jax.default_matmul_precision("highest"):
+        weights = solve(jnp.concatenate([jnp.where(finite, centred * scale, 0), real], axis=1), targets).T
     return jnp.where(finite, codes[0] + offset, jnp.nan), weights[:-1] * scale[:, None], weights[-1]
 
 
-def _softmax(x: jax.Array, targets: jax.Array) -> jax.Array:
+def _fit_on_host(codes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """As `_fit` for classes, with one copy of the codes, from which constant units are left out."""
+    weights = np.zeros((codes.shape[1], len(targets)), np.float32)
+    low, high = codes.min(axis=0), codes.max(axis=0)
+    if not np.maximum(-low, high).max() < 1e18:  # NaN too; the squares must be finite
+        return np.full_like(low, np.nan), weights, weights[0]
+    mean, varying = codes.mean(axis=0, dtype=np.float64).astype(np.float32), np.flatnonzero(high > low)
+    x = codes.take(np.append(varying, 0), axis=1)
+    x -= mean[np.append(varying, 0)]
+    variance = np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x)
+    scale = np.where(variance > 1e-37, np.maximum(variance, 1e-37) ** -0.5, 0).astype(np.float32)
+    x *= scale
+    x[:, -1] = 1
+    solved = _softmax(x, targets).T
+    weights[varying] = solved[:-1] * scale[:-1, None]
+    return mean, weights, solved[-1]
+
+
+def _softmax(x: Any, targets: Any) -> Any:
     # scikit-learn gives two classes one vector w. Ours are ±w/2, which need twice the penalty to match.
-    strength = 2 if len(targets) == 2 else 1
-    return minimize(x, targets, jnp.full(x.shape[1], strength, x.dtype).at[-1].set(0))
+    penalty = np.full(x.shape[1], 2 if len(targets) == 2 else 1, np.float32)
+    penalty[-1] = 0
+    return minimize(x, targets, penalty)
 
 
 def _ridge(x: jax.Array, targets: jax.Array) -> jax.Array:
     """Yᵀ X (XᵀX + I)⁻¹, solved on the smaller side of X. Both are centred, so the ones get no weight."""
     rows, features = x.shape
     if features <= rows:
-        return jnp.linalg.solve(dot(x.T, x) + jnp.eye(features, dtype=x.dtype), dot(targets, x).T).T
-    return dot(jnp.linalg.solve(dot(x, x.T) + jnp.eye(rows, dtype=x.dtype), targets.T).T, x)
+        return jnp.linalg.solve(x.T @ x + jnp.eye(features, dtype=x.dtype), (targets @ x).T).T
+    return jnp.linalg.solve(x @ x.T + jnp.eye(rows, dtype=x.dtype), targets.T).T @ x

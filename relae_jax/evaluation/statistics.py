@@ -54,7 +54,7 @@ def corrected_t(differences: Any, held_out_ratio: float, confidence: float = 0.9
     Training sets overlap, so the variance of the mean is s² (1/n + held-out rows / training rows), where
     independent splits would give s²/n. Differences that are not finite are left out.
     """
-    from scipy import stats
+    from scipy.special import stdtr, stdtrit  # Student's distribution, without a second to import scipy.stats
 
     values = np.asarray(differences, float)
     values = values[np.isfinite(values)]
@@ -64,8 +64,8 @@ def corrected_t(differences: Any, held_out_ratio: float, confidence: float = 0.9
     mean, error = float(values.mean()), float(np.sqrt(values.var(ddof=1) * (1 / n + held_out_ratio)))
     if np.ptp(values) <= 1e-9 * abs(mean):  # equal differences, as tiny folds can give, show no spread
         return Difference(mean, np.nan, np.nan, np.nan, n)
-    reach = error * float(stats.t.ppf((1 + confidence) / 2, n - 1))
-    return Difference(mean, mean - reach, mean + reach, float(2 * stats.t.sf(abs(mean) / error, n - 1)), n)
+    reach = error * float(stdtrit(n - 1, (1 + confidence) / 2))
+    return Difference(mean, mean - reach, mean + reach, float(2 * stdtr(n - 1, -abs(mean) / error)), n)
 
 
 def paired_difference(

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours on the device, a tile of the distance matrix at a time."""
+"""Exact nearest neighbours on the device or the host, a tile of the distance matrix at a time."""
 
 from functools import partial
 from typing import Any, Literal
@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from relae_jax.errors import InputError, unknown
+from relae_jax.host.device import policy
 
 QUERY_TILE = 512
 REFERENCE_TILE = 8192
+HOST_VALUES = 1 << 22  # distances that the host holds at once
 GROUP = 8  # columns that `largest` passes over with one comparison
 
 
@@ -33,19 +35,26 @@ def unit_rows(x: np.ndarray) -> np.ndarray:
     return np.multiply(x, (1 / np.where(lengths > 0, lengths, 1)).astype(np.float32)[:, None], dtype="f4")
 
 
-def largest(scores: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
-    """`lax.top_k` of (rows, columns), quicker on long rows.
+def largest(scores: Any, k: int) -> tuple[Any, Any]:
+    """`lax.top_k` of a NumPy or JAX array (rows, columns), quicker on long rows.
 
     The k largest entries lie in the k groups of columns with the largest maxima, so only those are ranked.
     """
-    rows, columns = scores.shape
+    xp, (rows, columns) = scores.__array_namespace__(), scores.shape
     groups = columns // GROUP
     if columns % GROUP or groups < 4 * k:
-        return jax.lax.top_k(scores, k)
+        return _top_k(scores, k)
     _, chosen = largest(scores.reshape(rows, GROUP, groups).max(axis=1), k)
-    candidates = (chosen[:, :, None] + groups * jnp.arange(GROUP)).reshape(rows, -1)
-    values, places = jax.lax.top_k(jnp.take_along_axis(scores, candidates, axis=1), k)
-    return values, jnp.take_along_axis(candidates, places, axis=1)
+    candidates = (chosen[:, :, None] + groups * xp.arange(GROUP)).reshape(rows, -1)
+    values, places = _top_k(xp.take_along_axis(scores, candidates, axis=1), k)
+    return values, xp.take_along_axis(candidates, places, axis=1)
+
+
+def _top_k(scores: Any, k: int) -> tuple[Any, Any]:
+    if not isinstance(scores, np.ndarray):
+        return jax.lax.top_k(scores, k)
+    places = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(scores, places, axis=1), places
 
 
 def merge(
@@ -108,7 +117,9 @@ def search(queries: Any, references: Any, k: int, *, exclude_self: bool = False)
 
 
 def _search(queries: Any, references: Any, offsets: Any, k: int, exclude_self: bool) -> Any:
-    """Every tile of queries is sent to the device before any result is waited for."""
+    """The k references with the largest q·r + offset. No result is waited for until all work is sent."""
+    if isinstance(queries, np.ndarray) and policy().on_cpu and len(references) <= HOST_VALUES // 32:
+        return _search_on_host(queries, references, offsets, k, exclude_self)
     tiles = -(-len(references) // REFERENCE_TILE)
     size = bucket(-(-len(references) // tiles))
     tiled = jax.device_put(pad_rows(references, tiles * size).reshape(tiles, size, -1))
@@ -120,3 +131,21 @@ def _search(queries: Any, references: Any, offsets: Any, k: int, exclude_self: b
             _search_tile(pad_rows(queries[start : start + step], step), own, tiled, tiled_offsets, k)[1]
         )
     return queries.__array_namespace__().concatenate(found)[: len(queries)]
+
+
+def _search_on_host(
+    queries: np.ndarray, references: np.ndarray, offsets: np.ndarray, k: int, exclude_self: bool
+) -> np.ndarray:
+    """On a CPU, BLAS is quicker at this than XLA, and needs no compiling. Offsets join the product."""
+    count, size = len(references), bucket(len(references))
+    extended = np.concatenate([references, offsets[:, None]], axis=1)
+    queries = np.pad(queries, [(0, 0), (0, 1)], constant_values=1)
+    step = max(1, min(len(queries), HOST_VALUES // size))
+    found, scores = np.empty((len(queries), k), np.int32), np.full((step, size), -np.inf, np.float32)
+    for start in range(0, len(queries), step):
+        own = np.arange(start, min(start + step, len(queries)))
+        np.matmul(queries[own], extended.T, out=scores[: len(own), :count])
+        if exclude_self:
+            scores[own - start, own] = -np.inf
+        found[own] = largest(scores[: len(own)], k)[1]
+    return found

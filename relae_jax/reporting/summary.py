@@ -52,14 +52,15 @@ def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
 
 
 def _lines(table: tables.Table, wrap: bool = False) -> list[str]:
-    """Aligned columns. Those that do not fit lose their spread, then go in another block or are left out."""
+    """Aligned columns. To fit, they lose their spread from the right, then wrap or are left out."""
     shown = table.shortened(MOST_ROWS)
     cells = shown.map(wording.printable, most=36).rename(columns=lambda name: wording.printable(name, 36))
     cells = (
         cells.iloc[:, 1:].set_axis(pd.Index(cells.iloc[:, 0].tolist())).rename_axis(columns=cells.columns[0])
     )
-    if len(cells.to_string().partition("\n")[0]) > WIDTH:
-        cells = cells.map(lambda cell: cell.split(" ± ")[0])
+    for place in reversed(range(cells.shape[1])):
+        if len(cells.to_string().partition("\n")[0]) > WIDTH:
+            cells.isetitem(place, cells.iloc[:, place].str.replace(" ± .*", "", regex=True))
     blocks = cells.to_string(line_width=WIDTH).split("\n\n")
     text = "\n\n".join(blocks if wrap else blocks[:1])
     lines = [

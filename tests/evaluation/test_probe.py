@@ -4,9 +4,17 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from relae_jax.evaluation import probe
+from relae_jax.evaluation import preconditioners, probe
 from relae_jax.evaluation.predictions import softmax
 from relae_jax.host.device import Policy, use_policy
+
+
+@pytest.fixture(params=["compiled", "host", "host, many classes"])
+def solver(request, monkeypatch):
+    if request.param != "compiled":
+        monkeypatch.setattr(probe, "HOST_VALUES", 0)
+    if request.param == "host, many classes":
+        monkeypatch.setattr(preconditioners, "MOST_BLOCK_VALUES", 0)
 
 
 def assert_matches_scikit_learn(x, y, train):
@@ -18,22 +26,22 @@ def assert_matches_scikit_learn(x, y, train):
     assert np.mean(found.argmax(axis=1) != expected.argmax(axis=1)) <= 0.005
 
 
-def test_ten_classes_with_constant_duplicate_and_offset_units(digits):
+def test_ten_classes_with_constant_duplicate_and_offset_units(digits, solver):
     x, y = digits[0][:, 18:26].copy(), digits[1]
     x[:, 0], x[:, 1], x[:, 2] = 0.1, x[:, 3], 1e3 + x[:, 2]
     assert_matches_scikit_learn(x, y, 360)
 
 
-def test_two_unbalanced_classes(digits):
+def test_two_unbalanced_classes(digits, solver):
     assert_matches_scikit_learn(digits[0][:, 18:26], (digits[1] == 8).astype(int), 360)
 
 
-def test_more_units_than_rows(digits):
+def test_more_units_than_rows(digits, solver):
     wide = np.tanh(digits[0] @ np.random.default_rng(0).normal(size=(64, 400)) / 50)
     assert_matches_scikit_learn(wide, digits[1], 100)
 
 
-def test_runs_under_vmap_equal_runs_alone_and_nan_stays_in_its_run(digits):
+def test_runs_under_vmap_equal_runs_alone_and_nan_stays_in_its_run(digits, solver):
     x, y = digits[0][:360].astype(np.float32), digits[1][:360]
     codes = np.stack([x[:, 18:26], x[:, 26:34], x[:, 34:42], x[:, 42:50]])
     codes[1, 5, 2], codes[2, 7, 1] = np.nan, np.inf

@@ -33,11 +33,15 @@ def raw(x: np.ndarray, latent: int, seed: int) -> Embedding:
 
 def principal_axes(x: np.ndarray, count: int, seed: int) -> np.ndarray:
     """(features, count) the leading principal directions of centred rows, which may be overwritten."""
-    from sklearn.decomposition import PCA
-
     n, features = x.shape
     # An exact solver wherever it is affordable; scikit-learn's own rule turns to sampling much sooner.
-    solver = "covariance_eigh" if features <= min(n, 2048) else "full" if n <= 1024 else "randomized"
+    if features <= min(n, 2048):
+        axes = np.linalg.eigh((x.T @ x).astype(np.float64))[1][:, ::-1][:, :count].astype(x.dtype)
+        return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+
+    from sklearn.decomposition import PCA
+
+    solver = "full" if n <= 1024 else "randomized"
     return PCA(min(count, n, features), svd_solver=solver, copy=False, random_state=seed).fit(x).components_.T
 
 
