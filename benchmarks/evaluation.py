@@ -4,7 +4,6 @@ Run: python benchmarks/evaluation.py [study] [probe] [graph] [baselines]. The de
 MNIST and ISOLET are looked for under RELAE_DATA_DIR, or downloaded. Times include compilation unless stated.
 """
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -41,14 +41,18 @@ def first_fold(name: str) -> Fold:
 
 
 def study() -> Table:
-    """22 runs and the default baselines, in a new process with no compilation cache."""
-    settings = {"model": "rae", "hidden": (), "latent": 64, "epochs": 3, "folds": 2}
-    with tempfile.TemporaryDirectory() as folder:
+    """The main job's 22 runs, with the default baselines and the report, from an empty compilation cache."""
+    settings = {"model": "rae", "hidden": (), "latent": 64, "epochs": 10, "folds": 2}
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
         train(Study(data="mnist", sweep={"alpha": "0:1:11"}, **settings), folder, progress=False)
-        code = f"from relae_jax.api import evaluate; evaluate({folder!r}, report=False, progress=False)"
-        cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-        seconds, _ = timed(partial(subprocess.run, [sys.executable, "-c", code], env=cold, check=True))
-    return [{"evaluate": "22 MNIST runs, 784-64, 2 folds", "seconds": seconds, "target": "under 40"}]
+        command = [sys.executable, str(Path(__file__).parents[1] / "evaluate.py"), folder]
+        cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        calls = {"first": [], "again": [], "again, with one more metric": ["--metrics", "triplets"]}
+        run = partial(subprocess.run, env=cold, check=True, capture_output=True)
+        return [
+            {"evaluate 22 MNIST runs": name, "seconds": timed(partial(run, command + flags))[0]}
+            for name, flags in calls.items()
+        ]
 
 
 def probe() -> Table:
@@ -101,8 +105,8 @@ def graph() -> Table:
 
 def baselines() -> Table:
     fold, rows = first_fold("isolet"), []
-    for name in BASELINES:
-        if name != "umap" or importlib.util.find_spec("umap"):
+    for name, baseline in BASELINES.items():
+        if baseline.is_installed:
             seconds, scores = timed(partial(score_baseline, name, fold, 30))
             rows.append({"ISOLET, 30 units": name, "seconds": seconds, "error, %": 100 * scores["error"]})
     return rows

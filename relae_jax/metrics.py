@@ -4,7 +4,7 @@ To add a metric to the package, add a record to `METRICS`. From your own file, c
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -23,10 +23,7 @@ PREFIXES = {"held_out": "", "validation": "val_"}
 """What a score's column starts with, by the rows that it was taken on."""
 SUFFIX = "_score"
 """Ends a score's column where a setting of the study has taken the plain name."""
-FIXED_COLUMNS = frozenset(
-    {"run", "data", "model", "seed", "fold", "status", "epochs_trained", "kept_epoch", "uses_labels"}
-    | {"our_reading", "study", "study_run", "split"}
-)
+FIXED_COLUMNS = frozenset({*settings.RESERVED, "model", "seed"})
 """The columns of a results table that are the package's own."""
 REPORT_COLUMNS = frozenset(
     {"method", "baseline", "chosen", "note", "runs", "diverged", "dropped", "unfinished"}
@@ -285,11 +282,10 @@ def _check_name(name: str) -> None:
     suffixed = [(name, known) for known in METRICS] + [(known, name) for known in METRICS]
     if name.startswith("val_") or any(long in (short + SUFFIX, short + "_sd") for long, short in suffixed):
         raise InputError(f"{name} would clash with another metric's columns; give it another name")
-    groups = [DataOptions, *(kind for kind in vars(settings).values() if is_dataclass(kind))]
     taken = {
         "a built-in metric": {*BUILT_IN, *(METRICS[known].title for known in BUILT_IN), "all"},
         "a column of the results": FIXED_COLUMNS | REPORT_COLUMNS,
-        "a setting": {field.name for group in groups for field in fields(group)},
+        "a setting": {*settings.BUILT_IN, *(field.name for field in fields(DataOptions))},
     }
     for kind, names in taken.items():
         if name in names:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from relae_jax.core.stack import Stack
 from relae_jax.data.fingerprint import fingerprint
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
 from relae_jax.evaluation.baselines import BASELINES
 from relae_jax.evaluation.study import Names, evaluate_results, remembered
 from relae_jax.metrics import METRICS, SUFFIX
-from relae_jax.networks.stack import Stack
 from relae_jax.results.results import Results
 from relae_jax.results.selection import REPEAT, best_runs, find_run, runs_of, score_columns
 from relae_jax.results.trained import TrainedModel
@@ -34,7 +34,7 @@ class Comparison:
     """What `evaluate` returns for several studies. It has the members of `Results` that reports use.
 
     Runs are numbered through all the studies. The table gains `study`, `study_run` (the run's number
-    there) and `split`, which is equal exactly where the data and the held-out rows are.
+    there) and `split_hash`, which is equal exactly where the data and the held-out rows are.
     """
 
     def __init__(self, studies: Sequence[Results], folder: Path | None = None) -> None:
@@ -98,32 +98,27 @@ class Comparison:
 
     def _joined_table(self) -> pd.DataFrame:
         settings = [name for study in self.studies.values() for name in setting_names(study.manifest)]
-        data_names: dict[str, str] = {}  # by fingerprint: one name for the same rows, and another for others
-        parts, scores, details = [], {}, {"metrics": {}, "notes": []}
+        data_names: dict[str, str] = {}
+        parts, scores = [], []
         for start, (name, study) in zip(self._starts, self.studies.items(), strict=False):
-            table, places, hashes = study.table, {}, {}
-            for run in (first := first_runs(table)).unique().tolist():
-                fold, data = study.fold(run), table.at[run, "data"]
-                dataset = fold.train.dataset
-                rows = hashes[dataset] = hashes.get(dataset) or fingerprint(dataset)
-                data_names.setdefault(rows, f"{data} ({name})" if data in data_names.values() else data)
-                places[run] = data_names[rows], _split_hash(rows, fold)
-            columns = score_columns(table, setting_names(study.manifest))
-            headings = {column: score + SUFFIX * (score in settings) for score, column in columns.items()}
-            scores |= dict.fromkeys(headings.values())
-            data, split = zip(*map(places.get, first), strict=True)
-            table = table.rename(columns=headings).assign(data=data, run=table["run"] + start)
-            own = pd.DataFrame({"study": name, "study_run": study.table["run"], "split": split})
+            columns = score_columns(study.table, setting_names(study.manifest))
+            headings = {own: score + SUFFIX if score in settings else score for score, own in columns.items()}
+            scores += headings.values()
+            data, split = _data_and_splits(name, study, data_names)
+            table = study.table.rename(columns=headings).assign(data=data, run=study.table["run"] + start)
+            own = pd.DataFrame({"study": name, "study_run": study.table["run"], "split_hash": split})
             parts.append(pd.concat([table[["run"]], own, table.drop(columns="run")], axis=1))
-            details["metrics"] |= study.table.attrs.get("metrics", {})  # type: ignore[operator]
-            details["notes"] += study.table.attrs.get("notes", [])  # type: ignore[operator]
-        table = pd.concat(parts, ignore_index=True)
+        table, scores = pd.concat(parts, ignore_index=True), list(dict.fromkeys(scores))
         # A baseline that several studies fitted on the same rows is shown once, and belongs to none.
-        keys = [name for name in ("model", "split", *FOLD_COLUMNS, "latent") if name in table]
+        keys = [name for name in ("model", "split_hash", *FOLD_COLUMNS, "latent") if name in table]
         baselines = table[table["run"].isna()].drop_duplicates(keys).assign(study=None)
         table = pd.concat([runs_of(table), baselines], ignore_index=True)
-        table = table[[*table.columns.drop(list(scores)), *scores]]
-        details["notes"] = list(dict.fromkeys(details["notes"]))
+        table = table[[*table.columns.drop(scores), *scores]]
+        attrs = [study.table.attrs for study in self.studies.values()]
+        details = {
+            "metrics": {name: about for own in attrs for name, about in own.get("metrics", {}).items()},
+            "notes": list(dict.fromkeys(note for own in attrs for note in own.get("notes", ()))),
+        }
         table.attrs = {key: value for key, value in details.items() if value}
         return table
 
@@ -145,6 +140,12 @@ def compare(
         study.table = evaluate_results(
             study, baselines=baselines, metrics=metrics, progress=progress, baselines_if_possible=others
         )
+    for name in {name for study in studies for name in study.table.attrs.get("metrics", {})}:
+        known = [study.table.attrs.get("metrics", {}).get(name) for study in studies]
+        if len({about["definition"] for about in known if about}) > 1:
+            raise InputError(
+                f"the studies define the metric {name} differently; give --config FILE, which registers it"
+            )
     comparison = Comparison(studies, folder)
     if folder:
         write_bytes(folder / COMPARED, json.dumps({"studies": list(map(str, folders))}, indent=1).encode())
@@ -170,6 +171,17 @@ def _study_names(studies: Sequence[Results]) -> list[str]:
         if len(set(names)) == len(names):
             break
     return names
+
+
+def _data_and_splits(name: str, study: Results, data_names: dict[str, str]) -> tuple[list[str], list[str]]:
+    """Each row's data set and split. `data_names`, by fingerprint, gives the same rows one name."""
+    first, hashed, names, splits = first_runs(study.table), cache(fingerprint), {}, {}
+    for run in first.unique().tolist():
+        fold, data = study.fold(run), study.table.at[run, "data"]
+        rows = hashed(fold.train.dataset)
+        names[run] = data_names.setdefault(rows, f"{data} ({name})" if data in data_names.values() else data)
+        splits[run] = _split_hash(rows, fold)
+    return [names[run] for run in first], [splits[run] for run in first]
 
 
 def _split_hash(data: str, fold: Fold) -> str:

@@ -14,8 +14,8 @@ from relae_jax.evaluation.batching import local, once
 from relae_jax.neighbours.search import bucket, pad_rows
 
 if TYPE_CHECKING:
+    from relae_jax.core.stack import Stack
     from relae_jax.metrics import Need
-    from relae_jax.networks.stack import Stack
 
 NETWORK_ROWS = 1024
 BLOCK_VALUES = 1 << 23
@@ -89,7 +89,7 @@ class Embedding:
     def encode(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.transform(x), np.float32)[None]
 
-    def decode(self, codes: Any) -> np.ndarray:
+    def decode(self, codes: Any, like: Any = None) -> np.ndarray:
         assert self.inverse is not None
         return np.asarray(self.inverse(np.asarray(codes[0])), np.float32)[None]
 
@@ -114,7 +114,8 @@ class Networks:
     @property
     def provides(self) -> set["Need"]:
         always: set[Need] = {"reconstruction", "distances"}
-        return always | {"posterior"} if getattr(self.stack, "variational", False) else always
+        has_bound = self.stack.variational and self.stack.variance is not None
+        return always | {"posterior"} if has_bound else always
 
     def blocks(self, features: Features) -> Iterable[Block]:
         return features.device_blocks()
@@ -122,11 +123,14 @@ class Networks:
     def encode(self, x: Any) -> jax.Array:
         return _encode(self.stack, x)
 
-    def decode(self, codes: Any) -> np.ndarray:
-        """(R, n, latent) -> (R, n, features), on the host."""
-        size = min(NETWORK_ROWS, bucket(codes.shape[1]))
-        parts = [pad_rows(codes[:, span], size, axis=1) for span in spans(codes.shape[1], 0, size)]
-        return np.concatenate([_decode(self.stack, part) for part in parts], axis=1)[:, : codes.shape[1]]
+    def decode(self, codes: Any, like: np.ndarray) -> np.ndarray:
+        """The reconstructions (R, n, features), on the host, of the rows `like` from their codes."""
+        size = min(NETWORK_ROWS, bucket(len(like)))
+        parts = [
+            _decode(self.stack, pad_rows(codes[:, span], size, axis=1), pad_rows(like[span], size))
+            for span in spans(len(like), 0, size)
+        ]
+        return np.concatenate(parts, axis=1)[:, : len(like)]
 
     def squared_error(self, block: Block, codes: jax.Array) -> jax.Array:
         """(R,) summed over the block's rows and features."""
@@ -204,17 +208,17 @@ def _encode(stack: "Stack", x: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _decode(stack: "Stack", codes: jax.Array) -> jax.Array:
-    return jnp.asarray(stack.decode(codes), jnp.float32)
+def _decode(stack: "Stack", codes: jax.Array, like: jax.Array) -> jax.Array:
+    return jnp.asarray(stack.decode(codes, like), jnp.float32)
 
 
 @jax.jit
 def _squared_error(stack: "Stack", block: Block, codes: jax.Array) -> jax.Array:
-    return _sum_real_rows(jnp.square(_decode(stack, codes) - block.x).sum(axis=2), block)
+    return _sum_real_rows(jnp.square(_decode(stack, codes, block.x) - block.x).sum(axis=2), block)
 
 
 @jax.jit
-def _elbo(stack: Any, block: Block, number: int) -> jax.Array:
+def _elbo(stack: "Stack", block: Block, number: int) -> jax.Array:
     return _sum_real_rows(stack.elbo(block.x, jax.random.key(number)), block)
 
 

@@ -194,7 +194,7 @@ class Sample:
         encoder = self.encoder
         if isinstance(encoder, Networks) and len(encoder) > 1:
             encoder = Networks(encoder.stack[self.number : self.number + 1])
-        return _finite(encoder.decode(self.code[None])[0])
+        return _finite(encoder.decode(self.code[None], self.x)[0])
 
 
 @dataclass(frozen=True)

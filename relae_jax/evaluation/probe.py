@@ -17,7 +17,7 @@ from relae_jax.host.device import policy
 from relae_jax.neighbours.search import bucket, pad_rows
 
 HOST_VALUES = 1 << 20
-"""From this many rows × units × classes a CPU solves in NumPy, which is then quicker and needs no compiling."""
+"""From this many rows × units × classes a CPU solves in NumPy, which is quicker and compiles nothing."""
 
 
 class Probe(NamedTuple):

@@ -76,7 +76,7 @@ def paired_difference(
     K folds give a held-out ratio of 1 / (K − 1), and a held-out fifth 1/4. Seeds on the data's own test
     split get 1/4 too; they all score the same rows, so that interval covers the randomness of training
     and not the luck of the test rows. A pair in which either run has no score is left out.
-    Only runs with the same number of folds make a pair, and in a comparison only those of the same `split`.
+    A pair has the same number of folds, and in a comparison the same `split_hash`.
     """
     sides = select(table, a), select(table, b)
     names = pd.concat(sides)["data"].unique()
@@ -179,7 +179,7 @@ def _held_out_ratio(rows: pd.DataFrame) -> float:
 
 
 def _differences(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.Series:
-    keys = ["data", *REPEAT, *first.columns.intersection(["split"])]
+    keys = ["data", *REPEAT, *first.columns.intersection(["split_hash"])]
     return _one_score_each(first, metric, keys) - _one_score_each(second, metric, keys)
 
 

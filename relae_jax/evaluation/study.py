@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from relae_jax.core.stack import Stack
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
 from relae_jax.evaluation.baselines import ALWAYS, BASELINES, check_baseline, fit_baseline
@@ -19,7 +20,6 @@ from relae_jax.evaluation.encoders import KEPT_VALUES
 from relae_jax.evaluation.outputs import Inputs
 from relae_jax.evaluation.scoring import Scores, score_encoder, scoring_jobs
 from relae_jax.metrics import DEFAULT, METRICS, choose
-from relae_jax.networks.stack import Stack
 from relae_jax.results.results import Results
 from relae_jax.storage.manifest import column
 from relae_jax.storage.scores import MARKS, Row, ScoreSheet, first_runs
@@ -93,7 +93,7 @@ def remembered(results: Results, sheet: ScoreSheet | None = None) -> dict[str, l
         "metrics": [*DEFAULT, *own.get("metrics", ()), *sheet.metrics],
         "baselines": [*ALWAYS, *own.get("baselines", ()), *sheet.baselines],
     }
-    for kind, table in {"metrics": METRICS, "baselines": BASELINES}.items():
+    for kind, table in {"metrics": list(METRICS), "baselines": list(BASELINES)}.items():
         names = (table if name == "all" else [name] for name in wanted[kind])
         wanted[kind] = list(dict.fromkeys(name for some in names for name in some))
     return wanted
@@ -105,7 +105,7 @@ def _sheet(results: Results) -> ScoreSheet:
         raise InputError("no run has been trained yet; run the training command again to finish it")
     if results.folder is None:
         return _in_memory.setdefault(results, ScoreSheet(runs))
-    stored = results.store.read_manifest()  # type: ignore[attr-defined]
+    stored = results.store.read_manifest()
     if stored and column(stored, "epochs") != column(results.manifest, "epochs"):
         raise InputError(f"{results.folder} has been trained further since it was loaded; load it again")
     return ScoreSheet.read(results.folder, runs)

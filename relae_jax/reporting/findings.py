@@ -108,7 +108,7 @@ def _ranking_text(ranked: statistics.Ranking, metric: str) -> str:
 def _unpaired(part: Scores) -> str:
     if "study" not in part.runs:
         return ""
-    (first, reference), *others = part.runs.groupby("study", sort=False)["split"].agg(set).items()
+    (first, reference), *others = part.runs.groupby("study", sort=False)["split_hash"].agg(set).items()
     apart = [study for study, splits in others if not splits & reference]
     return (
         f"{wording.listed(apart)} held out other rows than {first}, so their scores are not paired."

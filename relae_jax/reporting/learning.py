@@ -1,6 +1,7 @@
 """Learning curves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def plot_learning_curves(
             style["marker"] = "o" if len(curve) < 4 else ""
             ax.plot(curve["epoch"], curve["value"], label=canvas.plain(name), linewidth=1.3, **style)
             if len(checked := curve[np.isfinite(curve["val_value"])]):
-                dotted = style | {"linestyle": ":", "markerfacecolor": "none"}
+                dotted: dict[str, Any] = style | {"linestyle": ":", "markerfacecolor": "none"}
                 ax.plot(checked["epoch"], checked["val_value"], linewidth=1.3, **dotted)
     if np.isfinite(curves["val_value"]).any():
         ax.plot([], [], ":", color=canvas.GREY, label="validation rows")

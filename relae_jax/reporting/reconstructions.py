@@ -37,7 +37,7 @@ def plot_reconstructions(
 def _reconstruct(results: Evaluated, run: int, rows: Rows, positions: np.ndarray) -> np.ndarray:
     """(len(positions), features), in the scaled units of `rows`."""
     networks = Networks(results.stack(run))
-    return networks.decode(encode_rows(networks, Features(rows, positions)))[0]
+    return networks.decode(encode_rows(networks, Features(rows, positions)), rows.features(positions))[0]
 
 
 def _images(results: Evaluated, names: dict[int, str], rows: Rows, ax: Axes | None) -> Axes:

@@ -177,7 +177,9 @@ def by_data_set(results: Evaluated) -> list[Scores]:
             ignored |= table["model"].isin(["majority", "raw"]) & table["run"].isna()
         whole = pd.api.types.is_integer_dtype(table[name])
         table[name] = (table[name].astype("Int64") if whole else table[name]).mask(ignored)
-    table = table.drop_duplicates(["data", "model", *REPEAT, *axes, *table.columns.intersection(["split"])])
+    table = table.drop_duplicates(
+        ["data", "model", *REPEAT, *axes, *table.columns.intersection(["split_hash"])]
+    )
     return [Scores(results, str(name), rows, renamed) for name, rows in table.groupby("data", sort=False)]
 
 

@@ -1,7 +1,7 @@
 """The tables of a report: as numbers, and as text for people."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -105,7 +105,7 @@ def between_studies(part: Scores) -> Table | None:
 def _paired(part: Scores, metric: str, pairs: list[tuple[str, str]], least_pairs: int) -> Table | None:
     """The difference for each pair of methods that have finished runs on the same folds."""
     rows = part.contenders[part.contenders["status"].isin(FINISHED) & part.contenders[metric].notna()]
-    found = []
+    found: list[dict[str, Any]] = []
     for method, other in pairs:
         with suppress(InputError):  # one has no such runs
             gap = statistics.paired_difference(rows, metric, {"method": method}, {"method": other})

@@ -92,8 +92,8 @@ def incomparable(runs: pd.DataFrame, metric: str | None) -> list[str]:
     """The columns that vary among `runs` and change the rows, the target or the units of `metric`."""
     names = [name for name in ("folds", "validation", "all_rows", *DATA_OPTIONS) if name in runs]
     differing = [name for name in names if runs[name].nunique(dropna=False) > 1]
-    if "split" in runs and runs.groupby(["data", *REPEAT])["split"].nunique().max() > 1:
-        differing.append("split")
+    if "split_hash" in runs and runs.groupby(["data", *REPEAT])["split_hash"].nunique().max() > 1:
+        differing.append("split_hash")
     units = {"auto" if name == "weighted" else name for name in runs.get("scaling", ())}  # scored unweighted
     if len(units) > 1 and metric and metric_of(runs, metric).in_scaled_units:
         differing.append("scaling")

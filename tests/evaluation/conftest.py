@@ -1,5 +1,4 @@
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -8,8 +7,6 @@ from sklearn.datasets import load_digits
 
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import make_folds
-from relae_jax.evaluation.baselines import BASELINES
-from relae_jax.metrics import METRICS
 
 
 @jax.tree_util.register_pytree_node_class
@@ -18,7 +15,7 @@ class LinearStack:
 
     network = SimpleNamespace(is_dense=True, architecture=SimpleNamespace(hidden=()))
 
-    variational = False
+    variational, variance = False, 1.0
 
     def __init__(self, axes):
         self.axes = axes
@@ -43,18 +40,11 @@ class LinearStack:
     def encode(self, x):
         return x @ self.axes
 
-    def decode(self, codes):
+    def decode(self, codes, like=None):
         return codes @ self.axes.mT
 
     def elbo(self, x, key):
         return 1 - (self.encode(x) ** 2).sum(axis=2)
-
-
-@pytest.fixture(autouse=True)
-def _own_tables():
-    """What a test registers is forgotten after it."""
-    with patch.dict(METRICS), patch.dict(BASELINES):
-        yield
 
 
 @pytest.fixture(scope="session")

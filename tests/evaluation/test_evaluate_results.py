@@ -118,9 +118,9 @@ def test_a_study_in_memory_keeps_its_scores_too(work):
 
 
 def test_the_folder_remembers_its_configs_lists(folder):
-    manifest = json.loads((folder / "study.json").read_text())
-    manifest["evaluation"] = {"baselines": ["kernel-pca", "absent"], "metrics": ["triplets"]}
-    (folder / "study.json").write_text(json.dumps(manifest))
+    register_baseline("absent", PCA)
+    train(IRIS.replace(baselines=["kernel-pca", "absent"], metrics=["triplets"]), folder)
+    del BASELINES["absent"]
     results = evaluate(folder)
     assert results.table.query("model == 'kernel-pca'")["triplets"].notna().tolist() == [True, True]
     assert "the baseline absent are missing" in reporting.summary_text(results)
@@ -156,6 +156,28 @@ def test_more_training_withdraws_the_old_scores_and_report(original, folder, wor
     assert {method for method, _ in work} == {0, 1, 2, 3}
     assert (table["mse"] != original.table["mse"])[:4].all() and table["margin"][:4].notna().all()
     pd.testing.assert_frame_equal(table[4:], original.table[4:])
+
+
+def test_a_grown_study_scores_only_its_new_runs_and_folds(original, folder, work, capsys):
+    results = train(IRIS.replace(sweep={"alpha": [0, 0.5, 0.9]}), folder)
+    assert results.table["mse"][:6].notna().tolist() == [True] * 4 + [False] * 2
+    export = ["export", str(folder), "--best", "mse", "--out", str(folder / "m.safetensors")]
+    assert cli.main(export) == 0
+    chosen = capsys.readouterr().out
+    table = evaluate(folder).table
+    assert {method for method, _ in work} == {4, 5}
+    pd.testing.assert_frame_equal(table[:4], original.table[:4])
+    assert cli.main(export) == 0 and "the best of 6" in chosen and chosen == capsys.readouterr().out
+
+    work.clear()
+    train(IRIS.replace(sweep={"alpha": [0, 0.5, 0.9], "seed": [0, 1]}), folder)
+    assert evaluate(folder).table["margin"].notna().sum() == 12 + 3 * 4
+    assert work.count(("lda", "error")) == 2 and not {*range(6)} & {method for method, _ in work}
+
+
+def test_only_a_variational_run_has_an_elbo():
+    table = evaluate(train(IRIS.replace(alpha=0.5, folds=None, sweep={"model": ["rae", "vae"]}))).table
+    assert table.loc[table[["elbo", "val_elbo"]].notna().all(axis=1), "model"].tolist() == ["vae"]
 
 
 def test_scores_hold_for_unchanged_weights_and_no_run_is_chosen_among_some(original, folder):
@@ -273,4 +295,4 @@ def test_studies_are_compared_on_the_folds_that_they_share(original, folder, tmp
 def test_other_rows_under_the_same_name_are_another_data_set():
     x = np.random.default_rng(0).random((2, 150, 4))
     table = evaluate([train(IRIS.replace(data=rows, alpha=0.5)) for rows in x]).table
-    assert table["data"].nunique() == 2 and table["split"].nunique() == 4
+    assert table["data"].nunique() == 2 and table["split_hash"].nunique() == 4

@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import make_folds
 from relae_jax.errors import InputError
+from relae_jax.host.device import Policy
 from relae_jax.neighbours import graph, nearest, neighbour_graph, search
 
 
@@ -24,8 +25,11 @@ def assert_valid(found):
     assert (np.diff(np.sort(found, axis=1)) > 0).all()
 
 
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
 @pytest.mark.parametrize(("metric", "offset"), [("euclidean", 1e4), ("cosine", 0)])
-def test_search_is_exact_across_tiles(metric, offset, monkeypatch):
+def test_search_is_exact_across_tiles(metric, offset, platform, monkeypatch):
+    monkeypatch.setattr(search, "policy", lambda: Policy(platform))
+    monkeypatch.setattr(search, "HOST_VALUES", 1 << 20)
     monkeypatch.setattr(search, "REFERENCE_TILE", 2048)
     random = np.random.default_rng(0)
     queries, references = random.normal(offset, size=(530, 6)), random.normal(offset, size=(4001, 6))
