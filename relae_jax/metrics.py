@@ -59,7 +59,7 @@ def balanced_accuracy(run: "Run") -> float:
     """The mean recall of the classes present."""
     counts = np.bincount(run.labels)
     hits = np.bincount(run.labels, weights=run.predictions.argmax(axis=1) == run.labels)
-    return np.mean(hits[counts > 0] / counts[counts > 0])
+    return float(np.mean(hits[counts > 0] / counts[counts > 0]))
 
 
 def r2(run: "Run") -> float:

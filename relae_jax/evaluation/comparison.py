@@ -99,7 +99,8 @@ class Comparison:
     def _joined_table(self) -> pd.DataFrame:
         settings = [name for study in self.studies.values() for name in setting_names(study.manifest)]
         data_names: dict[str, str] = {}
-        parts, scores = [], []
+        parts: list[pd.DataFrame] = []
+        scores: list[str] = []
         for start, (name, study) in zip(self._starts, self.studies.items(), strict=False):
             columns = score_columns(study.table, setting_names(study.manifest))
             headings = {own: score + SUFFIX if score in settings else score for score, own in columns.items()}

@@ -132,7 +132,7 @@ class Outputs:
         """(R,) for each row and feature."""
         codes = self.codes(split)
         sums = [self.encoder.squared_error(block, z) for block, z in codes.blocks()]
-        return np.sum(jax.device_get(sums), 0, np.float64) / (len(codes.features) * codes.features.width)
+        return _total(sums) / (len(codes.features) * codes.features.width)
 
     @once
     def elbos(self, split: str) -> np.ndarray:
@@ -140,7 +140,7 @@ class Outputs:
         assert isinstance(self.encoder, Networks)
         features = self.inputs.features(split)
         sums = [self.encoder.elbo(block, number) for number, block in enumerate(features.device_blocks())]
-        return np.sum(jax.device_get(sums), 0, np.float64) / len(features)
+        return _total(sums) / len(features)
 
     @once
     def pairwise_codes(self, split: str) -> np.ndarray:
@@ -263,6 +263,11 @@ class Run:
         return predictions.margin(
             train, self.outputs.labels.train, _finite(np.asarray(codes[self.number])), y
         )
+
+
+def _total(parts: list[Any]) -> np.ndarray:
+    """The sum of arrays (R,), which are fetched together."""
+    return np.array(jax.device_get(parts), np.float64).sum(axis=0)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

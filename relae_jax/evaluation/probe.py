@@ -94,7 +94,7 @@ def _fit_on_host(codes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ..
     if not np.maximum(-low, high).max() < 1e18:  # NaN too; the squares must be finite
         return np.full_like(low, np.nan), weights, weights[0]
     mean, varying = codes.mean(axis=0, dtype=np.float64).astype(np.float32), np.flatnonzero(high > low)
-    x = codes.take(np.append(varying, 0), axis=1)
+    x = codes.take(np.append(varying, 0), axis=1, mode="clip")
     x -= mean[np.append(varying, 0)]
     variance = np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x)
     scale = np.where(variance > 1e-37, np.maximum(variance, 1e-37) ** -0.5, 0).astype(np.float32)

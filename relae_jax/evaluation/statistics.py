@@ -151,15 +151,15 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
     return table[name]
 
 
-def _on_common_folds(*sides: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+def _on_common_folds(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of each side whose data is cut as the other side's is. That must be one way for each set."""
-    cuts = [pd.MultiIndex.from_arrays([side["data"], _fold_counts(side)]) for side in sides]
+    cuts = [pd.MultiIndex.from_arrays([side["data"], _fold_counts(side)]) for side in (first, second)]
     common = cuts[0].intersection(cuts[1])
     if common.get_level_values(0).has_duplicates:
         raise InputError("these rows have several numbers of folds; select one with folds=...")
-    if common.empty and set(sides[0]["data"]) & set(sides[1]["data"]):
+    if common.empty and set(first["data"]) & set(second["data"]):
         raise InputError("these runs have different numbers of folds, so their scores cannot be paired")
-    return tuple(side[cut.isin(common)] for side, cut in zip(sides, cuts, strict=True))
+    return first[cuts[0].isin(common)], second[cuts[1].isin(common)]
 
 
 def _fold_counts(rows: pd.DataFrame) -> pd.Series:

@@ -52,10 +52,11 @@ class Attachments:
         # Text stays text in the page, so that the browser's fonts supply any letters that matplotlib's lack.
         with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
             warnings.filterwarnings("ignore", "Glyph .* missing from")
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine(None)  # or each file would be drawn twice, to lay it out again
             figure.savefig(
                 svg, format="svg", dpi=170, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
             )
-            figure.set_layout_engine(None)  # laying out takes as long as drawing, and is done
             figure.savefig(pdf, format="pdf", dpi=250)
         write_bytes(self.folder / link, pdf.getvalue())
         return link, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

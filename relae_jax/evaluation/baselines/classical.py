@@ -1,5 +1,6 @@
 """The baselines that need no more than a library call. x is (n, features), in scaled units."""
 
+import logging
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -129,6 +130,7 @@ def pacmap(x: np.ndarray, latent: int, seed: int) -> Embedding:
     if len(x) < PACMAP_ROWS:
         raise InputError(f"the pacmap baseline needs {PACMAP_ROWS} training rows; leave it out")
     latent = min(latent, 100)  # it works on at most 100 principal components
+    logging.getLogger("pacmap").setLevel(logging.ERROR)  # it warns of being given a seed
     model = import_extra("pacmap", "pacmap").PaCMAP(n_components=latent, random_state=seed, save_tree=True)
     codes = model.fit_transform(x)
     return Embedding(latent, model.transform, training_codes=codes)
