@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 from relae_jax.evaluation.preconditioners import Preconditioner, preconditioner_for
 
@@ -69,14 +70,27 @@ def _direction(search: Search, precondition: Preconditioner) -> Any:
     return -first - (shares @ moves).reshape(shape)
 
 
-def minimize(x: Any, targets: Any, penalty: Any) -> Any:
+def _products(x: Any, sparse: int) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    """W -> W xᵀ and P -> P x, which are most of a step's work. The first `sparse` columns are mostly 0."""
+    if not sparse:
+        return lambda weights: weights @ x.T, lambda residuals: residuals @ x
+    rare, dense = scipy.sparse.csr_array(x[:, :sparse]), np.ascontiguousarray(x[:, sparse:].T)
+    return (
+        lambda weights: weights[:, sparse:] @ dense + (rare @ weights[:, :sparse].T).T,
+        lambda residuals: np.concatenate([residuals @ rare, residuals @ dense.T], axis=1),
+    )
+
+
+def minimize(x: Any, targets: Any, penalty: Any, sparse: int = 0) -> Any:
     """The best weights, for one-hot `targets` (classes, rows), `penalty` (features,).
 
-    The last feature must be the constant 1, and every value finite.
+    The last feature must be the constant 1, and every value finite. Of a NumPy array, the first `sparse`
+    features are multiplied as a sparse matrix.
     """
     xp = x.__array_namespace__()
     loop: Any = _host_while if xp is np else jax.lax.while_loop
     real, features, estimate_curvature = targets.sum(axis=0), x.shape[1], preconditioner_for(x)
+    logits_of, sum_over_rows = _products(x, sparse)
 
     def point_at(weights: Any, logits: Any) -> Point:
         shifted = logits - logits.max(axis=0)
@@ -87,12 +101,12 @@ def minimize(x: Any, targets: Any, penalty: Any) -> Any:
         return Point(weights, logits, exponentials * (real / total), value)
 
     def gradient_at(point: Point) -> Any:
-        return (point.probabilities - targets) @ x + penalty * point.weights
+        return sum_over_rows(point.probabilities - targets) + penalty * point.weights
 
     def step(search: Search, precondition: Preconditioner) -> Search:
         here, direction = search.point, _direction(search, precondition)
         slope = (search.gradient * direction).sum()
-        change = direction @ x.T  # logits are linear in the weights, so another length needs no product
+        change = logits_of(direction)  # logits are linear in the weights, so another length needs no product
 
         def too_long(trial: tuple[Any, Point]) -> Any:
             length, point = trial

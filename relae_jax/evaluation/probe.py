@@ -18,6 +18,7 @@ from relae_jax.neighbours.search import bucket, pad_rows
 
 HOST_VALUES = 1 << 20
 """From this many rows × units × classes a CPU solves in NumPy, which is quicker and compiles nothing."""
+SPARSE_SHARE = 0.1
 
 
 class Probe(NamedTuple):
@@ -88,28 +89,35 @@ def _fit(solve: Callable, codes: jax.Array, rows: int, targets: jax.Array) -> tu
 
 
 def _fit_on_host(codes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
-    """As `_fit` for classes, with one copy of the codes, from which constant units are left out."""
+    """As `_fit` for classes, without the constant units.
+
+    A unit that is mostly 0, as the edge of an image is, is not centred and so stays sparse. The bias has no
+    penalty, so the best probe is the same.
+    """
     weights = np.zeros((codes.shape[1], len(targets)), np.float32)
     low, high = codes.min(axis=0), codes.max(axis=0)
     if not np.maximum(-low, high).max() < 1e18:  # NaN too; the squares must be finite
         return np.full_like(low, np.nan), weights, weights[0]
-    mean, varying = codes.mean(axis=0, dtype=np.float64).astype(np.float32), np.flatnonzero(high > low)
-    x = codes.take(np.append(varying, 0), axis=1, mode="clip")
-    x -= mean[np.append(varying, 0)]
-    variance = np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x)
+    is_rare = np.count_nonzero(codes, axis=0) < SPARSE_SHARE * len(codes)
+    rare, dense = (np.flatnonzero((high > low) & kind) for kind in (is_rare, ~is_rare))
+    order, mean = np.r_[rare, dense, 0], codes.mean(axis=0, dtype=np.float64)
+    offset = np.where(is_rare, 0, mean).astype(np.float32)
+    x = codes.take(order, axis=1, mode="clip")
+    x -= offset[order]
+    variance = np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x) - (mean - offset)[order] ** 2
     scale = np.where(variance > 1e-37, np.maximum(variance, 1e-37) ** -0.5, 0).astype(np.float32)
     x *= scale
     x[:, -1] = 1
-    solved = _softmax(x, targets).T
-    weights[varying] = solved[:-1] * scale[:-1, None]
-    return mean, weights, solved[-1]
+    solved = _softmax(x, targets, sparse=len(rare)).T
+    weights[order[:-1]] = solved[:-1] * scale[:-1, None]
+    return offset, weights, solved[-1]
 
 
-def _softmax(x: Any, targets: Any) -> Any:
+def _softmax(x: Any, targets: Any, sparse: int = 0) -> Any:
     # scikit-learn gives two classes one vector w. Ours are ±w/2, which need twice the penalty to match.
     penalty = np.full(x.shape[1], 2 if len(targets) == 2 else 1, np.float32)
     penalty[-1] = 0
-    return minimize(x, targets, penalty)
+    return minimize(x, targets, penalty, sparse)
 
 
 def _ridge(x: jax.Array, targets: jax.Array) -> jax.Array:

@@ -32,6 +32,11 @@ def test_ten_classes_with_constant_duplicate_and_offset_units(digits, solver):
     assert_matches_scikit_learn(x, y, 360)
 
 
+def test_units_that_are_mostly_zero(digits, solver):
+    x = digits[0][:, 18:26]
+    assert_matches_scikit_learn(np.c_[x[:, :4], x[:, 4:] * (x[:, 4:] > 16.04)], digits[1], 360)
+
+
 def test_two_unbalanced_classes(digits, solver):
     assert_matches_scikit_learn(digits[0][:, 18:26], (digits[1] == 8).astype(int), 360)
 
