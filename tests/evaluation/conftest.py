@@ -15,6 +15,8 @@ class LinearStack:
 
     network = SimpleNamespace(is_dense=True, architecture=SimpleNamespace(hidden=()))
 
+    variational, variance = False, 1.0
+
     def __init__(self, axes):
         self.axes = axes
 
@@ -38,8 +40,11 @@ class LinearStack:
     def encode(self, x):
         return x @ self.axes
 
-    def decode(self, codes):
+    def decode(self, codes, like=None):
         return codes @ self.axes.mT
+
+    def elbo(self, x, key):
+        return 1 - (self.encode(x) ** 2).sum(axis=2)
 
 
 @pytest.fixture(scope="session")
