@@ -3,8 +3,9 @@
 import jax
 import pytest
 
-from relae_jax import models, settings
+from relae_jax import metrics, models, settings
 from relae_jax.core import corruptions, likelihoods, optimizers
+from relae_jax.evaluation import baselines
 from relae_jax.networks import network
 
 REGISTRIES = [
@@ -14,6 +15,8 @@ REGISTRIES = [
     likelihoods.LIKELIHOODS,
     optimizers.OPTIMIZERS,
     network.NETWORKS,
+    metrics.METRICS,
+    baselines.BASELINES,
 ]
 
 

@@ -114,7 +114,7 @@ def measure(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, floa
 def main(
     only: tuple[str, ...] = tuple(WORKLOADS), rounds: int = 5, variants: bool = False, tiny: bool = False
 ) -> None:
-    """Time the named workloads. `variants` adds our other precisions and forms; `tiny` only checks the script."""
+    """Time the named workloads. `variants` adds our other precisions and forms; `tiny` checks the script."""
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}; microseconds a run and step\n")
     rows = []
     for name in only:

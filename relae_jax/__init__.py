@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from relae_jax.data.loading import load_data
     from relae_jax.errors import InputError
     from relae_jax.estimator import RelationalAutoencoder
+    from relae_jax.evaluation.baselines import register_baseline
+    from relae_jax.metrics import register_metric
     from relae_jax.models import register_model
     from relae_jax.networks.network import register_network
     from relae_jax.results.encoding import encode_file
@@ -49,6 +51,8 @@ _HOMES = {
     "refit": "api",
     "register_corruption": "core.corruptions",
     "register_likelihood": "core.likelihoods",
+    "register_baseline": "evaluation.baselines",
+    "register_metric": "metrics",
     "register_model": "models",
     "register_network": "networks.network",
     "register_optimizer": "core.optimizers",

@@ -12,16 +12,16 @@ import numpy as np
 from relae_jax import metrics as metric_names
 from relae_jax.core.stack import Stack
 from relae_jax.data.folds import Fold
-from relae_jax.errors import InputError, unknown
-from relae_jax.results.choosing import find_run
+from relae_jax.errors import InputError
 from relae_jax.results.results import Results
+from relae_jax.results.selection import find_run
 from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.manifest import Manifest
+from relae_jax.storage.scores import withdraw_stale_scores
 from relae_jax.storage.store import Store, StudyFolder
-from relae_jax.storage.table import RESULTS, write_csv
 from relae_jax.study import record
 from relae_jax.study.checks import DATA_OPTIONS
-from relae_jax.study.plan import Plan, make_plan
+from relae_jax.study.plan import Group, Plan, make_plan
 from relae_jax.study.study import Study
 from relae_jax.training import devices, summary
 from relae_jax.training.constants import Fitter
@@ -84,7 +84,11 @@ def train(
         stop = stack.enter_context(stop_requests(store.keeps_checkpoints))
         job = Job(plan, store, fitter, bar, stop, _validation_cost, chunk, checkpoint_seconds)
         for number, need in enumerate(previews):
-            train_group(number, need, job)
+            try:
+                train_group(number, need, job)
+            finally:
+                if store.folder and devices.is_writer():
+                    withdraw_stale_scores(store.folder, lambda: Results(manifest, store).runs)
             devices.agree(0)
     return Results(manifest, store, dict(enumerate(source.dataset for source in plan.sources)))
 
@@ -105,32 +109,27 @@ def dry_run(study: Study, out: str | Path | None = None, *, chunk: int | None = 
 
 @jax.enable_x64(False)
 def evaluate(
-    results: Results | str | Path,
+    results: Results | str | Path | Sequence[Results | str | Path],
     *,
+    out: str | Path | None = None,
     baselines: str | Iterable[str] = (),
     metrics: str | Iterable[str] = (),
     report: bool = True,
     progress: bool = True,
-) -> Results:
+) -> Any:
     """Score every run, and the baselines, on held-out rows. The scores join `results.table`.
 
     `baselines` and `metrics` add to the default ones; either may be "all". A study that has a folder
-    gets `results.csv` there, and with `report` also `report.html`.
+    gets `results.csv` there, and with `report` also `report.html`. Only what has no score yet is scored.
+    A list of studies gives a `Comparison`, whose one table and report are written in `out`.
     """
-    from relae_jax.evaluation.study import evaluate_results
+    from relae_jax.reporting.pipeline import evaluate_and_report
 
-    if not isinstance(results, Results):
-        results = load_study(results)
-    if not results.table["epochs_trained"].any():
-        raise InputError("no run has been trained yet; run the training command again to finish it")
-    results.table = evaluate_results(results, baselines=baselines, metrics=metrics, progress=progress)
-    if results.folder and devices.is_writer():
-        write_csv(results.table, results.folder / RESULTS)
-        if report:
-            from relae_jax.reporting.report import write_report
+    def loaded(study: Results | str | Path) -> Results:
+        return study if isinstance(study, Results) else load_study(study)
 
-            write_report(results, results.folder)
-    return results
+    studies = loaded(results) if isinstance(results, Results | str | Path) else list(map(loaded, results))
+    return evaluate_and_report(studies, out, baselines, metrics, report, progress)
 
 
 def load(path: str | Path, data: Any = None) -> Any:
@@ -206,12 +205,8 @@ def _checked_plan(
     store.check_ours()
     plan, previews = make_plan(study, store), []
     for group in plan.groups:
-        suited = metric_names.metrics_for(group.source.dataset.task)
         for metric in filter(None, (group.duration.halve_by, group.duration.keep_best)):
-            if metric not in metric_names.ALL:
-                raise unknown("metric", metric, metric_names.ALL)
-            if metric not in suited:
-                raise InputError(f"{group.source.name} has no labels from which to compute {metric}")
+            metric_names.check_suits(metric, group.source.dataset.task, group.source.name)
         previews.append(preview(group, fitter))
         check_fits(group, previews[-1])
     return plan, previews
@@ -221,17 +216,20 @@ def _manifest(plan: Plan, previews: list[Preview], fitter: Fitter) -> Manifest:
     """Only a folder can be resumed, so only a folder needs to know what the parts computed."""
     signed = signatures(plan, fitter) if plan.stored.store.folder else [None] * len(previews)
     extras = [
-        {
-            "uses_labels": need.reads_labels or bool(group.start and group.start.uses_labels),
-            "signature": signature,
-        }
+        {"uses_labels": _uses_labels(group, need), "signature": signature}
         for group, need, signature in zip(plan.groups, previews, signed, strict=True)
     ]
     return record.describe(plan, extras)
 
 
-def _validation_cost(stack: Stack, fold: Fold, metric: str) -> np.ndarray:
-    from relae_jax.evaluation.scoring import score_stack
+def _uses_labels(group: Group, need: Preview) -> bool:
+    """Whether labels reach a term, choose an epoch or drop runs; or did so for the model to start from."""
+    choosers = group.duration.keep_best, group.duration.halve_by if group.duration.halve_at else None
+    inherited = group.start is not None and group.start.uses_labels
+    return need.reads_labels or inherited or any(map(metric_names.uses_labels, choosers))
 
-    scores = score_stack(stack, fold, (metric,), ("validation",))[f"val_{metric}"]
-    return -scores if metric in metric_names.HIGHER_IS_BETTER else scores
+
+def _validation_cost(stack: Stack, fold: Fold, metric: str) -> np.ndarray:
+    from relae_jax.evaluation.scoring import validation_cost
+
+    return validation_cost(stack, fold, metric)

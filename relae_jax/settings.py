@@ -182,7 +182,19 @@ class Hyper:
 BUILT_IN = {field.name: field for part in (Split, Spec, Duration, Hyper) for field in fields(part)}
 STATISTICS = ("mean", "std", "variance", "entropy", "constant_error")
 """Of the training rows. Terms read them beside the settings."""
-RESERVED = ("run", "data", "fold", "status", "epochs_trained", "kept_epoch", "uses_labels", "our_reading")
+RESERVED = (
+    "run",
+    "data",
+    "fold",
+    "status",
+    "epochs_trained",
+    "kept_epoch",
+    "uses_labels",
+    "our_reading",
+    "study",
+    "study_run",
+    "split_hash",
+)
 """The results table's own columns."""
 STUDY_KEYWORDS = ("sweep", "runs", "samples", "baselines", "metrics")
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 import tyro
 
-from relae_jax.cli.choice import Choice
 from relae_jax.cli.parsing import parse, run_config
+from relae_jax.cli.run_flags import RunFlags
 from relae_jax.errors import InputError
 
 
@@ -54,7 +54,7 @@ class Encode:
     """Where the features go: a .csv, .parquet or .npy file."""
     config: Path | None = None
     """A Python file that registers the study's own network."""
-    choice: Choice = field(default_factory=Choice)
+    choice: RunFlags = field(default_factory=RunFlags)
     reading: Reading = field(default_factory=Reading)
 
 
@@ -64,7 +64,7 @@ def run(arguments: Sequence[str]) -> None:
         run_config(flags.config)
 
     from relae_jax import api
-    from relae_jax.cli.picking import check_network, check_spares_study, pick_run
+    from relae_jax.cli.run_selection import check_network, check_spares_study, select_run
     from relae_jax.results.encoding import check_output, encode_file, is_same_file
     from relae_jax.results.trained import TrainedModel
 
@@ -73,13 +73,13 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError(f"{flags.model} is not a model; write relae encode {flags.source} {flags.model}")
     model = api.load(flags.model)
     if isinstance(model, TrainedModel):
-        if flags.choice != Choice():
+        if flags.choice != RunFlags():
             raise InputError(f"{flags.model} holds one model; --run, --where and --best need a study folder")
         if is_same_file(flags.out, flags.model):
             raise InputError(f"{flags.out} is the model; give another --out")
         check_network(model.architecture.network)
     else:
         check_spares_study(flags.out, model)
-        model = model.model(pick_run(model, flags.choice))
+        model = model.model(select_run(model, flags.choice))
     options = {name: value for name, value in typed.items() if name in vars(flags.reading)}
     print(*encode_file(model, flags.source, flags.out, **options), sep="\n")

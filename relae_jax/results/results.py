@@ -18,14 +18,13 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.origin import Source
 from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.errors import InputError
-from relae_jax.metrics import USES_LABELS
 from relae_jax.networks.architecture import Architecture
-from relae_jax.results.choosing import best_runs, find_run
+from relae_jax.results.selection import best_runs, find_run, score_columns
 from relae_jax.results.trained import TrainedModel, columns_from_json, stack_of
 from relae_jax.settings import OWN_SETTINGS
 from relae_jax.storage.manifest import Manifest, column, run_settings, setting_names
+from relae_jax.storage.scores import read_scores
 from relae_jax.storage.store import Store
-from relae_jax.storage.table import read_scores
 from relae_jax.study.checks import DATA_OPTIONS, FIELDS, as_cell
 from relae_jax.study.study import Study
 from relae_jax.study.warm_start import lined_up
@@ -52,6 +51,11 @@ class Results:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row a run: its settings and status. Evaluation adds metric columns and baseline rows."""
+        return read_scores(self.folder, self.runs) if self.folder else self.runs.copy()
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """The table before any evaluation."""
         known = setting_names(self.manifest)
         names = dict.fromkeys([*LEADING, *self.axes, *(name for name in FIELDS if name in known), *known])
         table = pd.DataFrame({name: list(map(as_cell, column(self.manifest, name))) for name in names})
@@ -67,7 +71,7 @@ class Results:
         )
         table["epochs_trained"], table["kept_epoch"] = epochs.clip(0), kept.clip(0)
         table["uses_labels"] = list(map(self._uses_labels, range(len(table))))
-        return read_scores(self.folder, table) if self.folder else table
+        return table
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -153,7 +157,7 @@ class Results:
         return self._overview().to_html(max_rows=40, index=False)
 
     def _overview(self) -> pd.DataFrame:
-        scores = self.table.loc[:, "uses_labels":].select_dtypes("float").columns
+        scores = score_columns(self.table, setting_names(self.manifest)).values()
         return self.table[list(dict.fromkeys(["run", *LEADING, *self.axes, "status", *scores]))]
 
     def _find(self, run: int | None, settings: dict[str, Any]) -> int:
@@ -168,10 +172,7 @@ class Results:
         return {run: (g, m) for g, group in groups for m, runs in enumerate(group["runs"]) for run in runs}
 
     def _uses_labels(self, run: int) -> bool:
-        """Whether a term read labels, or labels chose the run's epoch or kept it from being dropped."""
-        settings, group = self.settings(run), self.manifest["groups"][self._places[run][0]]
-        choosers = settings["keep_best"], settings["halve_by"] if settings["halve_at"] else None
-        return group["uses_labels"] or any(metric in USES_LABELS for metric in choosers)
+        return self.manifest["groups"][self._places[run][0]]["uses_labels"]
 
     def _fold_number(self, run: int) -> int:
         group, member = self._places[run]

@@ -3,6 +3,7 @@
 from typing import Any
 
 Manifest = dict[str, Any]
+VERSION_1_LABEL_METRICS = {"error", "balanced_accuracy", "auc", "margin", "knn_accuracy", "r2", "rmse"}
 
 
 def column(manifest: Manifest, name: str) -> list[Any]:
@@ -34,7 +35,9 @@ def migrated(manifest: Manifest) -> Manifest:
     columns = {name: column(manifest, name) for name in setting_names(manifest)}
     columns["gram_gradient"] = [None] * manifest["run_count"]
     for group in manifest["groups"]:
-        group |= {"static": [], "uses_labels": False}
+        first = run_settings(manifest, group["runs"][0][0])
+        choosers = {first["keep_best"], first["halve_by"] if first["halve_at"] else None}
+        group |= {"static": [], "uses_labels": bool(choosers & VERSION_1_LABEL_METRICS)}
         for run in (run for runs in group["runs"] for run in runs):
             if "gram" in group["terms"] and columns["relation"][run]:
                 columns["gram_gradient"][run] = "literal"
