@@ -18,7 +18,7 @@ from timing import print_table
 
 import relae_jax
 from relae_jax.storage import checkpoints
-from relae_jax.training.chunk import Pack
+from relae_jax.training.chunk import Chunk
 from relae_jax.training.loop import GroupTrainer
 
 Figures = Iterator[tuple[str, object, str]]
@@ -136,7 +136,7 @@ def checkpoint_share(scratch: Path) -> Figures:
 
     with (
         mock.patch.object(GroupTrainer, "save", timed(GroupTrainer.save)),
-        mock.patch.object(Pack, "write_back", timed(Pack.write_back)),
+        mock.patch.object(Chunk, "write_back", timed(Chunk.write_back)),
     ):
         begun = time.perf_counter()
         relae_jax.train(

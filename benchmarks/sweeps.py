@@ -20,7 +20,7 @@ from timing import median_seconds, print_table
 from workloads import BATCH, WORKLOADS, Workload
 
 import relae_jax
-from relae_jax.host.device import policy
+from relae_jax.host.device import policy, use_policy
 from relae_jax.training.progress import EpochReport
 
 ON_CPU = policy().on_cpu
@@ -88,6 +88,8 @@ def contestants(workload: Workload, variants: bool, tiny: bool) -> dict[str, Cal
     if variants and policy().is_hopper:
         forms["ours fused"] = {"precision": "bfloat16", "implementation": "fused"}
     jobs = {name: partial(ours, workload, x, folds, epochs, **settings) for name, settings in forms.items()}
+    for name in ("ours float32", "ours bfloat16") if variants else ():
+        jobs[f"{name}, (in, out)"] = use_policy(replace(policy(), flips_weights=True))(jobs[name])
     precisions = PRECISIONS if policy().has_bfloat16 else PRECISIONS[:1]  # emulated, it is many times slower
     for p in precisions:
         jobs[f"jax {p}"] = partial(timed, peer_jax.make(workload, x, folds, steps, p), run_steps)
@@ -114,7 +116,7 @@ def measure(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, floa
 def main(
     only: tuple[str, ...] = tuple(WORKLOADS), rounds: int = 5, variants: bool = False, tiny: bool = False
 ) -> None:
-    """Time the named workloads. `variants` adds our other precisions and forms; `tiny` checks the script."""
+    """Time the named workloads. `variants` adds our other precisions, forms and layout; `tiny` is a check."""
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}; microseconds a run and step\n")
     rows = []
     for name in only:

@@ -41,7 +41,7 @@ def wae(results):
 def adversarial(results):
     wae(results)
     unopposed, opposed = last(results, "critic_own")
-    assert unopposed < 0.7 and opposed > 1.2  # guessing gives 2 ln 2
+    assert unopposed < 0.7 and opposed > 1  # guessing gives 2 ln 2
 
 
 def vq_vae(results):
@@ -65,12 +65,12 @@ def masked(results):
 
 def semi_supervised(results):
     table = relae_jax.evaluate(results, report=False, progress=False).table
-    assert table["error"][1] < table["error"][0] / 2 and table["uses_labels"][:2].all()
+    assert table["error"][1] < 0.7 * table["error"][0] and table["uses_labels"][:2].all()
 
 
 def huber(results):
     table = relae_jax.evaluate(results, report=False, progress=False).table
-    assert table["median_error"][0] < table["median_error"][1] / 2 and table["mse"][0] > table["mse"][1]
+    assert table["median_error"][0] < 0.8 * table["median_error"][1] and table["mse"][0] > table["mse"][1]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import optax
 
 from relae_jax import Study, Term, models, register_model
 
-critic = nn.Sequential([nn.Dense(64), nn.gelu, nn.Dense(1)])
+critic = nn.Sequential([nn.Dense(64), nn.relu, nn.Dense(1)])
 
 
 def start(key, architecture):
@@ -27,7 +27,7 @@ def judging(forward):
     return (nn.softplus(-real) + nn.softplus(fake)).mean()
 
 
-term = Term("critic", fooling, "critic_weight", init=start, own_loss=judging, optimizer=optax.adam(1e-2, 0.5))
-register_model("aae", models.BAE.add(term), critic_weight=0.3)
+term = Term("critic", fooling, "critic_weight", init=start, own_loss=judging, optimizer=optax.adam(2e-2, 0.5))
+register_model("aae", models.BAE.add(term), critic_weight=0.1)
 
-study = Study(data="digits", model="aae", hidden=[64], latent=4, epochs=60, sweep={"critic_weight": [0, 0.3]})
+study = Study(data="digits", model="aae", hidden=[64], latent=4, epochs=60, sweep={"critic_weight": [0, 0.1]})

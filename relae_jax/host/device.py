@@ -24,6 +24,8 @@ class Policy:
     """Whether the device multiplies bfloat16 matrices faster than float32 ones."""
     is_hopper: bool = False
     """An H100 or H200, which can run the fused kernel."""
+    flips_weights: bool = False
+    """Whether an epoch holds each matrix transposed. Which layout is faster depends on device and network."""
 
     @property
     def on_cpu(self) -> bool:

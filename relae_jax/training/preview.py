@@ -64,7 +64,7 @@ def preview(group: Group, fitter: Fitter) -> Preview:
     learner, weights = (_bytes(part) for part in (replace(state, values={}), state.weights))
     curves = 8 * group.epochs * (1 + len(algorithm.model.curves))
     return Preview(
-        algorithm=replace(algorithm, version=tracing.program_digest(program)),
+        algorithm=replace(algorithm, version=f"{tracing.program_digest(program)} {policy()}"),
         reads_labels=LABELS in read,
         parameters=sum(leaf.size for leaf in jax.tree.leaves(state.params)),
         state=learner + curves + (weights if group.duration.keep_best else 0),

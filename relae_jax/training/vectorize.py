@@ -16,6 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from relae_jax.core.algorithm import Algorithm, State
 from relae_jax.core.calling import Values
 from relae_jax.core.forward import Batch
+from relae_jax.host.device import policy
 from relae_jax.training.epoch import STEPS, VALIDATION, RunState, bare, close_epoch, run_key
 
 AXIS = "lanes"
@@ -69,6 +70,13 @@ def each(function: Callable[[Any], Any], tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], tree)))
 
 
+def _laid_out(learners: State) -> State:
+    """Between the stored layout of a lane's matrices and the one that the scan holds, either way."""
+    if not policy().flips_weights:
+        return learners
+    return jax.tree.map(lambda leaf: leaf.mT if leaf.ndim == 3 else leaf, learners)
+
+
 def _curve_points(algorithm: Algorithm, loss: Array, terms: dict[str, Array]) -> Array:
     return jnp.stack([loss, *(terms[name] for name in algorithm.model.curves)])
 
@@ -110,11 +118,12 @@ def advance(
                 state, info = algorithm.update(state, key, batch._replace(rows=rows), values)
                 return bare(state), _curve_points(algorithm, info.loss, info.terms)
 
-            return each(run, (learner, own.varying))
+            learner, losses = each(run, (_laid_out(learner), own.varying))
+            return _laid_out(learner), losses
 
         numbers = clock.first_step + jnp.arange(len(batches.rows))
-        learner, losses = jax.lax.scan(step, learner, (numbers, batches))
-        return learner, losses.sum(axis=0)
+        learner, losses = jax.lax.scan(step, _laid_out(learner), (numbers, batches))
+        return _laid_out(learner), losses.sum(axis=0)
 
     return over_lanes(mesh, lane, (data.training, clock), learner, lanes, batches)
 

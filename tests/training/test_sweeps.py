@@ -38,7 +38,7 @@ def test_a_run_alone_equals_the_same_run_in_a_sweep(small, weights, model):
 def test_chunks_and_an_accelerators_single_shard_give_the_whole_sweep(small, weights, monkeypatch):
     study = small(epochs=2, sweep={"alpha": "0:1:51"})
     whole, chunked = train(study), train(study, chunk=8)
-    with use_policy(Policy("gpu", has_bfloat16=False)):
+    with use_policy(Policy("gpu", has_bfloat16=False, flips_weights=True)):
         at_once = train(study)
     for run in range(51):
         np.testing.assert_allclose(weights(chunked, run), weights(whole, run), **CLOSE)
