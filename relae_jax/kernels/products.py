@@ -9,17 +9,22 @@ from jax import Array
 
 from relae_jax.host.device import policy
 
+CPU_LANES = 16
+"""A CPU takes twice as long over a narrow product whose width is not a multiple of this, so it is padded."""
+
 
 def einsum(subscripts: str, a: Array, b: Array, precision: str) -> Array:
     """A product summed in float32. Its operands are "bfloat16", "float32" (TF32 on a GPU) or "highest"."""
-    a, b = _cast(a, precision), _cast(b, precision)
-    return jnp.einsum(
-        subscripts,
-        a,
-        b,
-        precision="highest" if _is_exact(precision) else "default",
-        preferred_element_type=jnp.float32,
-    )
+    operands, output = subscripts.split("->")
+    axis = operands.partition(",")[2].index(output[-1])
+    width = b.shape[axis]
+    if policy().on_cpu and width % CPU_LANES and 4 < width < 8 * CPU_LANES:
+        b = jnp.pad(b, [(0, -width % CPU_LANES if each == axis else 0) for each in range(b.ndim)])
+    exactness = "highest" if _is_exact(precision) else "default"
+    narrow = _cast(a, precision), _cast(b, precision)
+    return jnp.einsum(subscripts, *narrow, precision=exactness, preferred_element_type=jnp.float32)[
+        ..., :width
+    ]
 
 
 def default_precision(precision: str) -> AbstractContextManager[object]:

@@ -1,18 +1,24 @@
 """What tracing a group's step tells beforehand: its identity, whether it reads labels, and its needs."""
 
+import inspect
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
+from relae_jax import losses, terms
 from relae_jax.core.algorithm import Algorithm
 from relae_jax.core.calling import Values
 from relae_jax.core.forward import LABELS, Batch
 from relae_jax.errors import InputError
 from relae_jax.host import memory, tracing
-from relae_jax.host.device import policy
+from relae_jax.host.device import Policy, policy
+from relae_jax.networks.network import BUILT_IN as BUILT_IN_NETWORKS
+from relae_jax.networks.network import Network
+from relae_jax.settings import BUILT_IN
 from relae_jax.study.plan import Group
 from relae_jax.training.constants import Fitter
 
@@ -41,9 +47,9 @@ def companions(group: Group) -> int:
     return int(model.paired)
 
 
-def example_batch(group: Group, rows: int) -> Batch:
-    """The shapes of a batch of so many rows."""
-    a, shaped = group.network.architecture, jax.ShapeDtypeStruct
+def example_batch(group: Group) -> Batch:
+    """The shapes of a batch."""
+    a, rows, shaped = group.network.architecture, group.batch, jax.ShapeDtypeStruct
     batch: list[Any] = [shaped((rows, 1 + companions(group), a.features), np.float32)]
     if group.labels is not None:
         batch += [shaped((rows, *a.label_shape), a.label_type), shaped((rows,), bool)]
@@ -51,26 +57,56 @@ def example_batch(group: Group, rows: int) -> Batch:
 
 
 def preview(group: Group, fitter: Fitter) -> Preview:
-    algorithm = group.algorithm
+    values = fitter.values(group, group.members[0])
+    shapes = tuple((name, jax.ShapeDtypeStruct(v.shape, v.dtype)) for name, v in sorted(values.items()))
+    # A user's helper or global may have changed since the last call, and only tracing shows that.
+    trace = _traced if _is_stock(group) else _traced.__wrapped__
+    functions = filter(inspect.isroutine, (*vars(terms).values(), *vars(losses).values()))
+    definitions = tuple(getattr(function, "__code__", function) for function in functions)
+    need, weights = trace(group.algorithm, group.network, shapes, example_batch(group), policy(), definitions)
+    curves = 8 * group.epochs * (1 + len(group.algorithm.model.curves))
+    return replace(need, state=need.state + curves + (weights if group.duration.keep_best else 0))
+
+
+@lru_cache(maxsize=256)
+def _traced(
+    algorithm: Algorithm,
+    network: Network,
+    shapes: tuple[Any, ...],
+    batch: Batch,
+    device: Policy,
+    definitions: Any,
+) -> tuple[Preview, int]:
+    """Also the bytes of the weights. `definitions` only key the cache, in case one is reloaded."""
     read: set[str] = set()
 
     def first_step(values: dict[str, Array], batch: Batch, time: Array) -> Any:
         key = jax.random.key(0)
-        state = replace(algorithm.start(key, group.network, values), time=time)
+        state = replace(algorithm.start(key, network, values), time=time)
         return algorithm.update(state, key, batch, Values(algorithm.settings, values, read=read))
 
-    arguments = fitter.values(group, group.members[0]), example_batch(group, group.batch), np.float32(0)
-    program, (state, _) = jax.make_jaxpr(first_step, return_shape=True)(*arguments)
-    learner, weights = (_bytes(part) for part in (replace(state, values={}), state.weights))
-    curves = 8 * group.epochs * (1 + len(algorithm.model.curves))
-    return Preview(
-        algorithm=replace(algorithm, version=f"{tracing.program_digest(program)} {policy()}"),
+    program, (state, _) = jax.make_jaxpr(first_step, return_shape=True)(dict(shapes), batch, np.float32(0))
+    learner = _bytes(replace(state, values={}))
+    need = Preview(
+        algorithm=replace(algorithm, version=f"{tracing.program_digest(program)} {device}"),
         reads_labels=LABELS in read,
         parameters=sum(leaf.size for leaf in jax.tree.leaves(state.params)),
-        state=learner + curves + (weights if group.duration.keep_best else 0),
+        state=learner,
         working=2 * learner + tracing.peak_bytes(program),  # the state before this epoch, and before the last
         operations=tracing.operations(program),
     )
+    return need, _bytes(state.weights)
+
+
+def _is_stock(group: Group) -> bool:
+    """Whether no function of the step is a user's."""
+    algorithm, model = group.algorithm, group.algorithm.model
+    parts = (*model.terms, *model.schedules, algorithm.likelihood, algorithm.optimizer)
+    homes = (
+        getattr(field, "__module__", "") for part in parts for field in vars(part).values() if callable(field)
+    )
+    stock_inputs = group.network.builder in BUILT_IN_NETWORKS and set(model.strengths) <= BUILT_IN.keys()
+    return stock_inputs and all(str(home).startswith(("relae_jax.", "optax.")) for home in homes)
 
 
 def check_fits(group: Group, need: Preview) -> None:
