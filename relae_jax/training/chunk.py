@@ -4,8 +4,10 @@ A chunk is cut into shards of one shape. Accelerators get a single shard. A CPU 
 a thread for each core trains them whole: a step's products are too small to share well between cores.
 """
 
+import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -43,7 +45,8 @@ class Chunk:
     ) -> None:
         self.host, self.batches, self.group, self.real = host, batches, batches.group, real
         self.members, self.threads = places[real], shape.threads
-        self.epoch = int(host.epoch[self.members[0]])
+        self.epoch = self.first_epoch = int(host.epoch[self.members[0]])
+        self.compiling = threading.Lock()  # or every thread would compile the same program
         self.epochs, self.running = host.epoch[self.members], host.running[self.members]
         self.validated = np.array([len(self.group.members[m].fold.validation) > 0 for m in self.members])
         self.unwritten: list[tuple[np.ndarray, int, np.ndarray]] = []  # points of the curves
@@ -134,7 +137,8 @@ class Chunk:
         static, steps = (self.algorithm, self.mesh), self.group.steps
         block: Batch | None = next(blocks)
         if block is not None and block.rows.shape[1] == steps:
-            return train_epoch(*static, state, lanes, self.data, self._placed(block), epoch)
+            with self.compiling if epoch == self.first_epoch else nullcontext():
+                return train_epoch(*static, state, lanes, self.data, self._placed(block), epoch)
         learner, done, total = state.learner, 0, None
         while block is not None:
             learner, sums = advance(

@@ -41,7 +41,7 @@ def bare(state: State) -> State:
     return replace(state, values={}, steps=None, time=None)
 
 
-@jax.jit(static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1), compiler_options={"xla_backend_optimization_level": 1})  # it runs once
 def initial_state(
     algorithm: Algorithm, network: Network, seed: Array, fold: Array, values: dict[str, Array]
 ) -> RunState:
