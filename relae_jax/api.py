@@ -122,6 +122,10 @@ def evaluate(
     `baselines` and `metrics` add to the default ones; either may be "all". A study that has a folder
     gets `results.csv` there, and with `report` also `report.html`. Only what has no score yet is scored.
     A list of studies gives a `Comparison`, whose one table and report are written in `out`.
+
+    >>> results = evaluate(train(Study(model="bae", epochs=1), progress=False), progress=False)
+    >>> results.table["model"].tolist()
+    ['bae', 'majority', 'raw', 'pca']
     """
     from relae_jax.reporting.pipeline import evaluate_and_report
 

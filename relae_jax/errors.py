@@ -17,7 +17,13 @@ LIMITS = {
 
 
 class InputError(ValueError):
-    """A mistake in settings, files or folders. The command line prints it as one line."""
+    """A mistake in settings, files or folders. The command line prints it as one line.
+
+    >>> import relae_jax
+    >>> relae_jax.Study(alpha=2)
+    Traceback (most recent call last):
+    relae_jax.errors.InputError: alpha must be in [0, 1], not 2
+    """
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:

@@ -15,6 +15,9 @@ def bhattacharyya(x: ArrayLike, x_hat: ArrayLike, ridge: ArrayLike) -> Array:
 
     δ is the difference of the means, Σ₁ and Σ₂ are the covariances (over n − 1) plus `ridge` × I, and Σ is
     their average. The ridge must be positive, and may be traced. The cost is O(n d min(n, d)).
+
+    >>> round(float(bhattacharyya(jnp.zeros((4, 2)), jnp.full((4, 2), 2), ridge=1.0)), 3)
+    1.0
     """
     if isinstance(ridge, int | float) and not ridge > 0:
         raise InputError(f"the ridge must be positive, but is {ridge}")

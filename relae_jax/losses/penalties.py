@@ -15,7 +15,11 @@ SMALLEST_RATE = 1e-6
 
 
 def weight_decay(weights: Any) -> Array:
-    """The sum of squares of every array in a pytree. Leave out the biases if they should go free."""
+    """The sum of squares of every array in a pytree. Leave out the biases if they should go free.
+
+    >>> round(float(weight_decay({"kernel": jnp.ones((2, 3))})), 3)
+    6.0
+    """
     return jnp.asarray(sum((jnp.sum(as_float(leaf) ** 2) for leaf in jax.tree.leaves(weights)), 0.0))
 
 
@@ -23,6 +27,9 @@ def activation_sparsity(activations: ArrayLike, target: ArrayLike) -> Array:
     """Σ over units of KL(Bernoulli(target) ‖ Bernoulli(mean activation)), for activations (n, k) in [0, 1].
 
     Both rates are clipped to [1e-6, 1 − 1e-6], so value and gradient are finite for any input.
+
+    >>> round(float(activation_sparsity(jnp.full((4, 2), 0.5), 0.1)), 3)
+    0.736
     """
     rate = jnp.clip(as_rows(activations).mean(0), SMALLEST_RATE, 1 - SMALLEST_RATE)
     goal = jnp.clip(jnp.asarray(target, rate.dtype), SMALLEST_RATE, 1 - SMALLEST_RATE)
@@ -30,7 +37,11 @@ def activation_sparsity(activations: ArrayLike, target: ArrayLike) -> Array:
 
 
 def gaussian_kl(mean: ArrayLike, log_variance: ArrayLike) -> Array:
-    """KL(N(mean, variance) ‖ N(0, I)) in nats a row, for (n, k) diagonal Gaussians."""
+    """KL(N(mean, variance) ‖ N(0, I)) in nats a row, for (n, k) diagonal Gaussians.
+
+    >>> round(float(gaussian_kl(jnp.ones((4, 2)), jnp.zeros((4, 2)))), 3)
+    1.0
+    """
     mean, log_variance = paired_rows(mean, log_variance)
     return 0.5 * jnp.sum(mean**2 + (jnp.expm1(log_variance) - log_variance)) / len(mean)
 
@@ -50,6 +61,9 @@ def contraction(
         weights: (m, d) those of a first dense layer. `inputs` are then its pre-activations x Wᵀ + b (n, m)
             and `encode` is the rest of the encoder, which saves forming an (n, latent, d) Jacobian.
         elementwise: `encode` is only an activation, so that the norm has a closed form.
+
+    >>> round(float(contraction(lambda x: 3 * x, jnp.ones((4, 2)))), 3)
+    18.0
     """
     inputs = as_float(inputs, widen=False)
     n, m = as_rows(inputs).shape

@@ -11,7 +11,11 @@ RELATIONS = ("dot", "centred", "cosine")
 
 
 def hard_threshold(similarities: ArrayLike, threshold: ArrayLike | None) -> Array:
-    """τ(r) = r where r ≥ threshold, else 0. None keeps everything, and NaN stays NaN."""
+    """τ(r) = r where r ≥ threshold, else 0. None keeps everything, and NaN stays NaN.
+
+    >>> hard_threshold(jnp.array([1.0, 2.0, 3.0]), 2).tolist()
+    [0.0, 2.0, 3.0]
+    """
     similarities = jnp.asarray(similarities)
     return similarities if threshold is None else jnp.where(similarities < threshold, 0, similarities)
 
@@ -33,6 +37,9 @@ def relate(x: ArrayLike, relation: str, centre: ArrayLike | None = None) -> Arra
 
     "dot" is x itself. "centred" subtracts `centre` (d,), by default the mean row. "cosine" scales each row
     to length 1; a row of zeros stays as it is, with a finite gradient.
+
+    >>> relate(jnp.array([[1.0], [3.0]]), "centred").tolist()
+    [[-1.0], [1.0]]
     """
     if relation not in RELATIONS:
         raise unknown("relation", relation, RELATIONS)

@@ -78,6 +78,9 @@ def sqrtm_psd(a: ArrayLike) -> Array:
     Negative eigenvalues, which rounding leaves in a singular covariance, count as zero. The true derivative
     is infinite at a zero eigenvalue. Here the root is smoothed for eigenvalues under about 1e-6 of the
     norm (2e-15 in float64), so the derivative is finite on any input, and exact at repeated eigenvalues.
+
+    >>> round(float(sqrtm_psd(9 * jnp.eye(2))[0, 0]), 3)
+    3.0
     """
     a = as_square(a)
     unit, norm = normalize((a + a.T) / 2)

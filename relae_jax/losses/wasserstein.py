@@ -37,6 +37,9 @@ def gaussian_wasserstein_moments(
     """W2² between two Gaussians, from means (d,) and covariances (d, d).
 
     Given samples, prefer `gaussian_wasserstein`: forming a singular covariance loses half the digits.
+
+    >>> round(float(gaussian_wasserstein_moments(jnp.zeros(2), jnp.eye(2), jnp.ones(2), jnp.eye(2))), 3)
+    2.0
     """
     mean_a, mean_b, cov_a, cov_b = as_float(mean_a), as_float(mean_b), as_square(cov_a), as_square(cov_b)
     if not mean_a.shape == mean_b.shape == cov_a.shape[:1] == cov_b.shape[:1]:

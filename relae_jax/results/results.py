@@ -37,7 +37,14 @@ LEADING = ("data", "model", "seed", "fold")
 
 
 class Results:
-    """What `train`, `evaluate` and `load` return. Weights and data are read only when they are needed."""
+    """What `train`, `evaluate` and `load` return. Weights and data are read only when they are needed.
+
+    >>> import relae_jax
+    >>> study = relae_jax.Study(model="rae", epochs=2, sweep={"alpha": [0, 0.5]})
+    >>> results = relae_jax.train(study, progress=False)
+    >>> results.model(alpha=0.5), results.curves["term"].unique().tolist()
+    (TrainedModel(rae, (8, 8) -> 32), ['loss', 'reconstruction', 'gram'])
+    """
 
     def __init__(
         self, manifest: Manifest, store: Store, datasets: Mapping[int, Dataset] | None = None

@@ -90,7 +90,7 @@ def _signature(group: Group, fitter: Fitter, before: Signature | None) -> Signat
     arguments = fitter.values(group, member), _batch(group)
     program = jax.make_jaxpr(probe)(*arguments)
     signature = {
-        "releases": _releases(),
+        "releases": f"{_releases()} {policy().platform}",
         "programs": dict(zip(names, tracing.output_digests(program), strict=True)),
         "fits": {fit.owner: _listed(_summary(own, np)) for fit, own in fitter.of_member(group, member)},
     }
@@ -190,5 +190,5 @@ def _releases() -> str:
         Path(__file__),
         *(f for name in folders for f in sorted(package.glob(f"{name}/*.py"))),
     ]
-    about = f"{package_versions()} {policy().platform}".encode()
+    about = str(package_versions()).encode()
     return xxhash.xxh3_64_hexdigest(b"".join([about, *(path.read_bytes() for path in sources)]))

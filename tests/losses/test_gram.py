@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relae_jax import losses
 from relae_jax.errors import InputError
 from relae_jax.losses import gram_loss, hard_threshold, relate
 
@@ -157,3 +158,21 @@ def test_narrow_floats_are_summed_in_float32(dtype):
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         gram_loss(np.eye(2), np.eye(2), **options)
+
+
+@pytest.mark.parametrize(("threshold", "relation"), [(None, "dot"), (0.3, "cosine"), (0.1, "centred")])
+def test_rows_can_be_related_to_narrower_codes(threshold, relation):
+    x, codes = (np.random.default_rng(width).normal(size=(40, width)).astype("f") for width in (9, 3))
+
+    def dense(x, codes):
+        a, b = (losses.relate(side, relation) for side in (x, codes))
+        return jnp.mean(
+            (losses.hard_threshold(a @ a.T, threshold) - losses.hard_threshold(b @ b.T, threshold)) ** 2
+        )
+
+    def ours(x, codes):
+        return losses.gram_loss(x, codes, threshold, relation=relation, block_size=16)
+
+    got, wanted = (jax.tree.leaves(jax.jit(jax.value_and_grad(f, (0, 1)))(x, codes)) for f in (ours, dense))
+    for a, b in zip(got, wanted, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5)

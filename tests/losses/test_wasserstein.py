@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer
 
+from relae_jax import losses
 from relae_jax.errors import InputError
 from relae_jax.losses import gaussian_wasserstein, gaussian_wasserstein_moments, sqrtm_psd
 
@@ -184,3 +185,14 @@ def test_columns_of_very_different_scales():
     rows = np.float32(load_breast_cancer().data)
     x, x_hat = rows[:128], rows[128:256]
     assert value_and_gradients(x, x_hat)[0] == pytest.approx(in_float64(x, x_hat)[0], rel=3e-5)
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_the_rough_form_points_the_same_way(narrow):
+    random = np.random.default_rng(0)
+    x = (random.normal(size=(64, 200)) * np.arange(1, 201) ** -0.5).astype("f")
+    x_hat = np.where(np.arange(200) < 20, 0.8 * x + 0.05 * random.normal(size=x.shape), 0).astype("f")
+    value, gradient = jax.value_and_grad(losses.rough_wasserstein, 1)(x, x_hat, narrow)
+    exact, wanted = jax.value_and_grad(losses.gaussian_wasserstein, 1)(x, x_hat)
+    assert float(value) == pytest.approx(float(exact), rel=0.1)
+    assert np.vdot(gradient, wanted) > 0.9 * np.linalg.norm(gradient) * np.linalg.norm(wanted)
