@@ -8,6 +8,7 @@ import numpy as np
 from relae_jax.data.dataset import Matrix
 
 BLOCK_VALUES = 1 << 20
+SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
 
 
 def is_sparse(x: Matrix) -> bool:
@@ -22,6 +23,12 @@ def spans(count: int, width: int, size: int | None = None) -> Iterator[slice]:
     """Cover `count` rows with slices of `size` rows, or else of about `BLOCK_VALUES` values."""
     size = size or max(1, BLOCK_VALUES // max(1, width))
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def sample_positions(count: int, width: int = 1) -> np.ndarray:
+    """A fixed sample of the positions among `count` rows, drawn at random, as files may be periodic."""
+    size = min(count, SAMPLE_ROWS, max(16, SAMPLE_VALUES // width))
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
 def dense_rows(x: Matrix, rows: np.ndarray) -> np.ndarray:

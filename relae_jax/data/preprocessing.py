@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relae_jax.data.blocks import dense_rows, row_width, spans
+from relae_jax.data import statistics
+from relae_jax.data.blocks import dense_rows, row_width, sample_positions, spans
 from relae_jax.data.dataset import Dataset, Matrix
-from relae_jax.data.statistics import Summary, category_counts, heavy_tails, summarize
-from relae_jax.data.weighting import feature_gains, sample_positions
+from relae_jax.data.statistics import Summary, summarize
+from relae_jax.data.weighting import feature_gains
 from relae_jax.errors import InputError, unknown
 
-SCALINGS = ("auto", "weighted", "minmax", "standard", "none")
-AUTO_BOUNDS = (-4.0, 5.0)  # new values are followed up to four training ranges past either end
+SCALINGS = ("auto", "geometry", "weighted", "minmax", "standard", "none")
+# The bounds of a scaled feature, and the softness past them. Values are followed four training ranges past
+# either end, unless the training rows hold wild cells, which would then swamp the loss.
+LIMITS, WILD_LIMITS = np.array([[-4], [5], [0.1]]), np.array([[-0.1], [1.1], [0.02]])
 
 
 class Preprocessor(NamedTuple):
@@ -34,7 +37,9 @@ class Preprocessor(NamedTuple):
     spread: np.ndarray | None = None
     """(features,) or (1,) x -> (x − offset) / spread."""
     bounds: np.ndarray | None = None
-    """(2,) the lowest and highest value of a feature."""
+    softness: np.ndarray | None = None
+    """(2, features) and (features,): an excess e past a bound becomes softness × squash(e / softness).
+    Format version 1 has (2,) bounds and no softness, and cuts the excess off."""
     centre: np.ndarray | None = None
     gain: np.ndarray | None = None
     """(features,) x -> (x − centre) × gain."""
@@ -76,7 +81,9 @@ class Preprocessor(NamedTuple):
         if p.spread is not None:
             x = x / p.spread
         if p.bounds is not None:
-            x = xp.clip(x, p.bounds[0], p.bounds[1])
+            inside = xp.clip(x, p.bounds[0], p.bounds[1])
+            is_cut = p.softness is None or (xp is np and np.array_equal(x, inside))
+            x = inside if is_cut else inside + p.softness * _squash((x - inside) / p.softness)
         if p.gain is not None:
             x = (x - p.centre) * p.gain
         return xp.asarray(x, xp.float32)
@@ -119,14 +126,24 @@ def fit_preprocessor(dataset: Dataset, rows: np.ndarray, scaling: str = "auto") 
     if scaling not in SCALINGS:
         raise unknown("scaling", scaling, SCALINGS)
     x, rows = dataset.x, np.asarray(rows)
-    if scaling == "weighted":
-        return _weighted(fit_preprocessor(dataset, rows, "auto"), x, rows)
     if not len(rows) or not row_width(x):
         raise InputError(f"cannot train on {len(rows)} rows of {row_width(x)} columns; give more data")
+    p = _with_categories(_scaled(dataset, rows, scaling), dataset, rows)
+    if scaling == "weighted" or (scaling == "geometry" and not is_pixels(dataset, rows)):
+        sample = p.transform(dense_rows(x, rows[sample_positions(len(rows), p.width)]))
+        centre = sample.mean(axis=0, dtype=np.float64)
+        gain = feature_gains(sample - centre.astype(np.float32), alike=scaling == "geometry")
+        p = p._replace(centre=centre, gain=gain)
+    return p
+
+
+def _scaled(dataset: Dataset, rows: np.ndarray, scaling: str) -> Preprocessor:
+    """The steps that treat every column as numbers."""
+    x, is_robust = dataset.x, scaling in ("auto", "geometry", "weighted")
     p = Preprocessor(np.arange(row_width(x), dtype=np.int32), np.array([False]))
-    if dataset.is_images and scaling == "auto" and x.dtype == np.uint8:
+    if dataset.is_images and is_robust and x.dtype == np.uint8:
         return p._replace(spread=np.array([255.0]))
-    if dataset.is_images and scaling == "auto" and _complete_unit_range(x, rows):
+    if dataset.is_images and is_robust and _complete_unit_range(x, rows):
         return p._replace(white=np.array([255.0]))
 
     summary = summarize(x, rows)
@@ -135,28 +152,52 @@ def fit_preprocessor(dataset: Dataset, rows: np.ndarray, scaling: str = "auto") 
     p = p._replace(fill=summary.mean)
     if dataset.is_images and x.dtype != np.uint8 and _unit_range(summary):
         p = p._replace(white=np.array([255.0]))
-    if scaling == "none" or (scaling == "auto" and p.white is not None):
-        return _with_categories(p, dataset, rows)
+    if scaling == "none":  # counts stay whole numbers
+        cells = dense_rows(x, rows[sample_positions(len(rows), p.width)])
+        return p if (cells % 1 > 0).any() else p._replace(fill=summary.mean.round())
+    if is_robust:
+        return p if p.white is not None else _robust(p, dataset, rows, summary, scaling)
+    p = _to_unit_range(p, summary.low, summary.high)
+    if scaling == "minmax":
+        return p
+    p = p._replace(offset=summary.mean)
+    blocks = (p.transform(dense_rows(x, rows[span])) for span in spans(len(rows), p.width))
+    variance = sum(np.square(block, dtype=np.float64).sum(axis=0) for block in blocks) / len(rows)
+    return p._replace(spread=p.spread * np.where(_is_constant(*summary[:2]), 1, np.sqrt(variance)))
 
-    low, high = summary.low, summary.high
-    if scaling == "auto" and dataset.is_images:
-        low, high = low.min(keepdims=True), high.max(keepdims=True)
-    size = np.maximum(np.abs(low), np.abs(high))
-    constant = high - low <= 4 * np.finfo(np.float64).eps * size
-    step = np.where(constant, 1, high - low)  # the smallest difference that has to survive rounding
-    p = p._replace(offset=low, spread=step)
-    if scaling == "auto" and not dataset.is_images:
-        median, knee = heavy_tails(x, rows, summary)
-        knee[constant] = knee[list(_category_sizes(dataset))] = 0
-        p, step = _with_squash(p, summary, median, knee), np.where(knee > 0, knee, step)
-        size = np.where(knee > 0, np.abs(median), size)
-    coarse = ((size > 1e3 * step) & ~constant) | (step < 1e-30) | (np.maximum(-low, high) > 1e30)
-    p = p._replace(needs_float64=coarse.any(keepdims=True))
-    if scaling == "standard":
-        p = _standardized(p._replace(offset=summary.mean), x, rows, constant)
-    if scaling == "auto":
-        p = p._replace(bounds=np.array(AUTO_BOUNDS))
-    return _with_categories(p, dataset, rows)
+
+def _robust(p: Preprocessor, dataset: Dataset, rows: np.ndarray, full: Summary, scaling: str) -> Preprocessor:
+    """Bring the cells that are not wild to [0, 1]: with one scale, or apart and with heavy tails squashed."""
+    x, categorical = dataset.x, list(_category_sizes(dataset))
+    median, typical, usual, fence = tails = statistics.find_tails(x, rows)
+    typical[categorical], fence[categorical] = 0, np.inf
+    has_wild = (np.maximum(full.high - median, median - full.low) > fence).any()
+    low, high, mean = tame = summarize(x, rows, tails) if has_wild else full
+    is_heavy = np.maximum(high - median, median - low) > statistics.TAIL_RATIO * usual
+    knee = np.where(is_heavy & ~_is_constant(low, high), typical, 0)
+    may_share = scaling == "geometry" and not categorical
+    if dataset.is_images or (may_share and statistics.is_one_scale(x, rows, tame)):
+        low, high, knee = np.full_like(low, low.min()), np.full_like(high, high.max()), 0 * knee
+    limits = np.where((full.low < low) | (full.high > high), WILD_LIMITS, LIMITS)
+    p = _to_unit_range(p._replace(fill=mean, bounds=limits[:2], softness=limits[2]), low, high)
+    if not (heavy := knee > 0).any():
+        return p
+    coarse = p.needs_float64 | (heavy & ((np.abs(median) > 1e3 * knee) | (knee < 1e-30))).any()
+    low, high = (
+        np.where(heavy, _squash((e - median) / np.where(heavy, knee, np.inf)), e) for e in (low, high)
+    )
+    return _to_unit_range(p, low, high)._replace(median=median, knee=knee, needs_float64=coarse)
+
+
+def _is_constant(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return high - low <= 4 * np.finfo(np.float64).eps * np.maximum(-low, high)
+
+
+def _to_unit_range(p: Preprocessor, low: np.ndarray, high: np.ndarray) -> Preprocessor:
+    size, constant = np.maximum(-low, high), _is_constant(low, high)
+    spread = np.where(constant, 1, high - low)
+    coarse = ((size > 1e3 * spread) & ~constant) | (spread < 1e-30) | (size > 1e30)
+    return p._replace(offset=low, spread=spread, needs_float64=coarse.any(keepdims=True))
 
 
 def _squash(u: Any) -> Any:
@@ -178,39 +219,8 @@ def _complete_unit_range(x: Matrix, rows: np.ndarray) -> bool:
         return bool(block.min() >= 0 and block.max() <= 1)
 
     # What holds for every row holds for these, and reading every row in place is quicker than gathering.
-    width = row_width(x)
-    return all(within(x[span]) for span in spans(len(x), width)) or all(
-        within(x[rows[span]]) for span in spans(len(rows), width)
-    )
-
-
-def _with_squash(p: Preprocessor, summary: Summary, median: np.ndarray, knee: np.ndarray) -> Preprocessor:
-    """Squash the columns with knee > 0, and take their range after the squash."""
-    heavy = knee > 0
-    if not heavy.any():
-        return p
-    assert p.offset is not None and p.spread is not None
-    low, high = (_squash((end - median) / np.where(heavy, knee, np.inf)) for end in summary[:2])
-    return p._replace(
-        median=median,
-        knee=knee,
-        offset=np.where(heavy, low, p.offset),
-        spread=np.where(heavy, high - low, p.spread),
-    )
-
-
-def _standardized(p: Preprocessor, x: Matrix, rows: np.ndarray, constant: np.ndarray) -> Preprocessor:
-    """Rescale a centred preprocessor to unit variance."""
-    blocks = (p.transform(dense_rows(x, rows[span])) for span in spans(len(rows), p.width))
-    variance = sum(np.square(block, dtype=np.float64).sum(axis=0) for block in blocks) / len(rows)
-    return p._replace(spread=p.spread * np.where(constant, 1, np.sqrt(variance)))
-
-
-def _weighted(p: Preprocessor, x: Matrix, rows: np.ndarray) -> Preprocessor:
-    """Centre the features, and weigh each by how much it varies with the others."""
-    sample = p.transform(dense_rows(x, rows[sample_positions(len(rows), p.width)]))
-    centre = sample.mean(axis=0, dtype=np.float64)
-    return p._replace(centre=centre, gain=feature_gains(sample - centre.astype(np.float32)))
+    parts = list(spans(len(x), row_width(x)))
+    return all(within(x[span]) for span in parts) or all(within(x[rows[s]]) for s in parts if len(rows[s]))
 
 
 def _category_sizes(dataset: Dataset) -> dict[int, int]:
@@ -220,7 +230,7 @@ def _category_sizes(dataset: Dataset) -> dict[int, int]:
 
 def _with_categories(p: Preprocessor, dataset: Dataset, rows: np.ndarray) -> Preprocessor:
     """Turn each categorical column into one unscaled feature for each category that these rows hold."""
-    counts = category_counts(dataset.x, rows, _category_sizes(dataset))
+    counts = statistics.category_counts(dataset.x, rows, _category_sizes(dataset))
     if not counts or p.fill is None:
         return p
     codes = [np.flatnonzero(counts[column]) if column in counts else [-1] for column in range(p.width)]
@@ -230,9 +240,9 @@ def _with_categories(p: Preprocessor, dataset: Dataset, rows: np.ndarray) -> Pre
     category, fill = np.concatenate(codes).astype(np.float32), p.fill.copy()
     for column, count in counts.items():
         fill[column] = count.argmax() if count.any() else -1
-    neutral = {"median": 0, "knee": 0, "offset": 0, "spread": 1}
+    neutral = {"median": 0, "knee": 0, "offset": 0, "spread": 1, "bounds": LIMITS[:2], "softness": 1}
     per_feature = {
-        name: np.where(category < 0, getattr(p, name)[source], value)
+        name: np.where(category < 0, getattr(p, name).take(source, axis=-1), value)
         for name, value in neutral.items()
         if getattr(p, name) is not None
     }

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relae_jax.data.blocks import dense_rows, is_sparse, row_width, spans
+from relae_jax.data.blocks import dense_rows, is_sparse, row_width, sample_positions, spans
 from relae_jax.data.dataset import Matrix
 
-SAMPLE_ROWS = 2048
 TAIL_RATIO = 10  # a million normal values reach about 3, and a million exponential ones about 8
 FEWEST_VALUES = 10  # fewer say nothing about a tail
+WILD_GAP, WILD_SHARE = 5, 0.05
+WIDE = 100  # so many columns of about one size are of one kind, as an embedding's are
 
 
 class Summary(NamedTuple):
@@ -20,21 +21,36 @@ class Summary(NamedTuple):
     mean: np.ndarray
 
 
-def summarize(x: Matrix, rows: np.ndarray) -> Summary:
+class Tails(NamedTuple):
+    """Each (columns,): the median, and distances from it. Cells that equal it are not counted."""
+
+    median: np.ndarray
+    typical: np.ndarray
+    """The median distance; 0 where there are too few values to tell."""
+    usual: np.ndarray
+    """The 90th percentile."""
+    fence: np.ndarray
+    """A cell beyond this is wild: it is one of a few that a wide gap parts from the rest."""
+
+
+def summarize(x: Matrix, rows: np.ndarray, tails: Tails | None = None) -> Summary:
+    """With `tails`, wild cells count as missing."""
     width = row_width(x)
     low, high = np.full(width, np.nan), np.full(width, np.nan)
     total, count = np.zeros(width), np.zeros(width)
-    stored_per_row = x.nnz // x.shape[0] if is_sparse(x) else width
-    for span in spans(len(rows), stored_per_row):
-        part = _sparse_totals(x[rows[span]]) if is_sparse(x) else _dense_totals(dense_rows(x, rows[span]))
+    for span in spans(len(rows), x.nnz // x.shape[0] if is_sparse(x) else width):
+        block = x[rows[span]] if is_sparse(x) else dense_rows(x, rows[span])
+        part = (_sparse_totals if is_sparse(x) else _dense_totals)(block, tails)
         low, high = np.fmin(low, part[0]), np.fmax(high, part[1])
         total, count = total + part[2], count + part[3]
     low[count == 0] = high[count == 0] = 0
     return Summary(low, high, np.clip(total / np.maximum(count, 1), low, high))
 
 
-def _dense_totals(block: np.ndarray) -> tuple[np.ndarray, ...]:
+def _dense_totals(block: np.ndarray, tails: Tails | None) -> tuple[np.ndarray, ...]:
     """Each column's minimum, maximum, sum and number of cells."""
+    if tails:
+        block = np.where(np.abs(block - tails.median) > tails.fence, np.nan, block)
     low, high = np.fmin.reduce(block), np.fmax.reduce(block)
     total, count = block.sum(axis=0, dtype=np.float64), np.full(block.shape[1], len(block))
     if np.isnan(total).any():
@@ -43,11 +59,13 @@ def _dense_totals(block: np.ndarray) -> tuple[np.ndarray, ...]:
     return low, high, total, count
 
 
-def _sparse_totals(block: Matrix) -> tuple[np.ndarray, ...]:
+def _sparse_totals(block: Matrix, tails: Tails | None) -> tuple[np.ndarray, ...]:
     """The same for a CSR block, from its stored cells alone."""
     block.sum_duplicates()
     rows, width = block.shape
     present = ~np.isnan(block.data)
+    if tails:
+        present &= np.abs(block.data - tails.median[block.indices]) <= tails.fence[block.indices]
     columns, values = block.indices[present], block.data[present].astype(np.float64)
     zeros = rows - np.bincount(block.indices, minlength=width)
     low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
@@ -67,35 +85,47 @@ def category_counts(x: Matrix, rows: np.ndarray, sizes: dict[int, int]) -> dict[
     return counts
 
 
-def heavy_tails(x: Matrix, rows: np.ndarray, summary: Summary) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's median and typical distance from it; that distance is 0 unless the tail is heavy.
-
-    A tail is heavy when the farthest value lies `TAIL_RATIO` times as far from the median as the 90th
-    percentile of distances. Cells equal to the median are not counted, so a column that is mostly zeros is
-    judged by its other values. The percentiles come from a fixed sample of the rows.
-    """
-    if len(rows) > SAMPLE_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
-    median, typical, usual = np.zeros((3, row_width(x)))
-    sample = x[rows].tocsc() if is_sparse(x) else None
+def find_tails(x: Matrix, rows: np.ndarray) -> Tails:
+    """From a fixed sample of the rows."""
+    rows = rows[sample_positions(len(rows), row_width(x) if x.ndim > 2 else 1)]
+    sample = x[rows].tocsc() if is_sparse(x) else dense_rows(x, rows) if x.ndim > 2 else None
+    median, typical, usual, reach = np.zeros((4, row_width(x)))
     for span in spans(row_width(x), len(rows)):
-        block = x[rows, span] if sample is None else sample[:, span].toarray()
-        values = np.array(block.T, np.result_type(block.dtype, np.float32), order="C")
+        block = x[rows, span] if sample is None else sample[:, span]
+        values = (block.toarray() if is_sparse(block) else block).T
+        values = np.array(values, np.result_type(block.dtype, np.float32), order="C")
         values.sort()  # missing cells go last
-        count = len(rows) - np.isnan(values).sum(axis=1) if np.isnan(values[:, -1]).any() else len(rows)
+        count = len(rows) - np.isnan(values).sum(axis=1)
         middle = _quantile(values, 0, count, 0.5)
-        distances = np.abs(values - middle[:, None])
-        distances.sort()
+        distances = np.sort(np.abs(values - middle[:, None]))
         ties = (distances > 0).argmax(axis=1)
         median[span] = np.nan_to_num(middle)
         typical[span], usual[span] = (_quantile(distances, ties, count, share) for share in (0.5, 0.9))
         typical[span] *= count - ties >= FEWEST_VALUES
-    farthest = np.maximum(summary.high - median, median - summary.low)
-    return median, np.where(farthest > TAIL_RATIO * usual, typical, 0)
+        # From the inner edge of the outermost cells, walk outwards until a gap.
+        reach[span] = _quantile(distances, ties, count, 1 - WILD_SHARE)
+        for further in distances[:, int((1 - WILD_SHARE) * count.min()) :].T:
+            reach[span] = np.where(
+                further <= WILD_GAP * reach[span], np.fmax(further, reach[span]), reach[span]
+            )
+    fence = np.where(typical > 0, np.maximum(WILD_GAP * reach, TAIL_RATIO * usual), np.inf)
+    return Tails(median, np.nan_to_num(typical), usual, fence)
 
 
-def _quantile(
-    ordered: np.ndarray, start: np.ndarray | int, stop: np.ndarray | int, share: float
-) -> np.ndarray:
+def _quantile(ordered: np.ndarray, start: np.ndarray | int, stop: np.ndarray, share: float) -> np.ndarray:
     """The lower quantile of ordered[i, start[i]:stop[i]] for each i."""
     return ordered[np.arange(len(ordered)), np.intp(start + share * (stop - start - 1))]
+
+
+def is_one_scale(x: Matrix, rows: np.ndarray, summary: Summary) -> bool:
+    """Whether the columns share a unit: they are sparse counts, or have one range, or vary about alike."""
+    sample = dense_rows(x, rows[sample_positions(len(rows), row_width(x))])
+    sample = np.clip(np.where(np.isnan(sample), summary.mean, sample), summary.low, summary.high)
+    spread = sample.std(axis=0)
+    ranges, spread = (summary.high - summary.low)[spread > 0], spread[spread > 0]
+    if not len(spread) or np.median(ranges) == ranges.max():
+        return True
+    is_wide = len(spread) >= WIDE
+    if sample.min() == 0 and np.mean(sample == 0) > 0.5 and (is_wide or is_sparse(x)):
+        return True
+    return bool(spread.max() <= (20 if is_wide else 3) * np.quantile(spread, 0.05, method="lower"))

@@ -5,7 +5,6 @@ import numpy as np
 from relae_jax.data.blocks import spans
 from relae_jax.host.blas import threads_for
 
-SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
 PARTNERS = 2048
 """Each feature is compared with at most this many others: those that vary most."""
 NARROW = 50
@@ -15,21 +14,16 @@ CHANCE = 10
 HALF_WEIGHT, SMALLEST_SHARE = 0.3, 0.01
 
 
-def sample_positions(count: int, width: int) -> np.ndarray:
-    """Positions among `count` rows, drawn at random, as files may be periodic."""
-    size = min(count, SAMPLE_ROWS, max(16, SAMPLE_VALUES // width))
-    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
-
-
-def feature_gains(centred: np.ndarray) -> np.ndarray:
+def feature_gains(centred: np.ndarray, alike: bool = False) -> np.ndarray:
     """Factors (features,) for a sample (n, features), after which its mean variance is 1.
 
     With eⱼ the sum of feature j's squared correlations beyond chance, its variance is multiplied by
     f + (1 − f) eⱼ / (eⱼ + 0.3). The floor f is 1 for a narrow table, and falls to 0.01 for a wide one.
+    With `alike`, every feature gets the same factor.
     """
     variances = np.square(centred).mean(axis=0, dtype=np.float64)
     shares = np.ones(len(variances))
-    if len(variances) > NARROW:
+    if len(variances) > NARROW and not alike:
         floor, shared = max((NARROW / len(variances)) ** 2, SMALLEST_SHARE), _shared(centred, variances)
         shares = floor + (1 - floor) * shared / (shared + HALF_WEIGHT)
     total = np.mean(shares * variances)

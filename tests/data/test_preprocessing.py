@@ -83,11 +83,60 @@ def test_only_heavy_tails_are_squashed(layout):
     light = [rng.normal(size=n), rng.exponential(size=n), rng.poisson(0.2, n), rare, rare * rng.random(n)]
     light.append((rng.random(n) < 0.3) + rng.normal(0, 1e-4, n))
     heavy = [rng.lognormal(0, 2, n), rng.standard_cauchy(n), rare * rng.lognormal(0, 3, n), rng.zipf(2, n)]
-    heavy.append(np.r_[rng.normal(size=n - 1), 1e6])
     x = np.column_stack(light + heavy)
     p = fit(layout(x))
     assert (p.knee > 0).tolist() == [False] * len(light) + [True] * len(heavy)
-    assert np.ptp(p.transform(x)[:-1, -1]) > 0.2
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("rows", "wild"), [(30, 1), (256, 8), (5000, 1)])
+def test_wild_cells_cost_the_other_rows_nothing(rows, wild, layout):
+    x = np.random.default_rng(0).normal(size=(rows, 4))
+    x[-1, 0] = np.nan
+    dirty = x.copy()
+    dirty[:wild, :2], x[:wild, :2] = [9999, -1e12], np.nan
+    features = fit(layout(dirty)).transform(dirty)
+    np.testing.assert_allclose(features[wild:], fit(x).transform(x)[wild:], atol=1e-6)
+    assert 1.1 < features[0, 0] < 1.5 and -1 < features[0, 1] < -0.1
+
+
+def test_far_rows_stay_distinct_unless_version_1_clipped_them():
+    p, far = fit(np.arange(11.0)[:, None]), np.array([[-1e6], [-100], [30], [100], [200], [1e9]])
+    assert (np.diff(p.transform(far)[:, 0]) > 0.05).all()
+    old = p._replace(bounds=np.array([-4.0, 5.0]), softness=None)
+    assert old.transform(far)[:, 0].tolist() == [-4, -4, 3, 5, 5, 5]
+
+
+def one_scale_data():
+    rng = np.random.default_rng(0)
+    skewed = rng.lognormal(0, np.linspace(0.1, 1.5, 8), (300, 8))
+    yield rng.normal(size=(300, 128)) * np.r_[1e-30, 8, rng.uniform(0.5, 2, 126)]
+    yield StandardScaler().fit_transform(skewed)
+    yield MinMaxScaler().fit_transform(skewed)
+    yield scipy.sparse.csr_array(rng.poisson(rng.lognormal(-2, 1.5, 60), (300, 60)))
+
+
+@pytest.mark.parametrize("x", list(one_scale_data()))
+def test_geometry_keeps_the_distances_of_data_on_one_scale(x):
+    dense = x.toarray() if scipy.sparse.issparse(x) else x
+    centred = dense - dense.mean(axis=0)
+    expected = centred / np.sqrt(centred.var(axis=0).mean())
+    np.testing.assert_allclose(fit(x, "geometry").transform(dense), expected, atol=1e-4)
+
+
+def test_geometry_scales_mixed_units_apart_and_leaves_pixels():
+    x, pixels = mixed_table(), np.random.default_rng(0).random((6, 4, 4))
+    p = fit(x, "geometry")
+    np.testing.assert_array_equal(p._replace(centre=None, gain=None).transform(x), fit(x).transform(x))
+    assert np.ptp(p.gain) == 0 and p.transform(x).var(axis=0).mean() == pytest.approx(1, 1e-4)
+    assert fit(pixels, "geometry").arrays().keys() == fit(pixels).arrays().keys()
+
+
+def test_unscaled_counts_stay_counts():
+    counts = np.random.default_rng(0).poisson([0.2, 2.8, 300], (50, 3)).astype(np.uint16)
+    p = fit(scipy.sparse.csr_array(counts), "none")
+    np.testing.assert_array_equal(p.transform(counts), counts)
+    np.testing.assert_array_equal(p.transform(np.full(3, np.nan)), counts.mean(axis=0).round())
 
 
 def test_degenerate_columns_are_harmless():
@@ -95,7 +144,7 @@ def test_degenerate_columns_are_harmless():
     x[0, 3] = 0.1 + 0.2
     p = fit(x)
     assert np.abs(p.transform(x)[:, [0, 1, 3]]).max() < 1e-12
-    assert np.abs(p.transform(np.array([[1e9, -1e9, 1.0, np.nan]]))).max() <= 5
+    assert np.abs(p.transform(np.array([[1e9, -1e9, 1.0, np.nan]]))).max() <= 9
 
 
 def test_large_offsets_and_magnitudes_keep_their_signal():
@@ -119,9 +168,9 @@ def test_large_offsets_and_magnitudes_keep_their_signal():
         elements=st.floats(-(2.0**100), 2.0**100, width=32) | st.just(np.nan),
     )
 )
-def test_training_rows_land_in_the_unit_range(x):
-    features = fit(x).transform(x)
-    assert features.min() >= -1e-6 and features.max() <= 1 + 1e-6
+def test_training_rows_land_in_the_unit_range_but_for_a_few_wild_cells(x):
+    distance = np.abs(fit(x).transform(x) - 0.5)
+    assert distance.max() < 5 and (distance > 0.5 + 1e-6).mean(axis=0).max() <= 0.1
 
 
 def test_pixels_get_one_scale():
