@@ -14,7 +14,9 @@ from relae_jax import api
 from relae_jax.api import only_model
 from relae_jax.data.arrays import as_array, checked
 from relae_jax.data.dataset import Dataset
-from relae_jax.data.matching import from_frame
+from relae_jax.data.options import DataOptions
+from relae_jax.data.tables.columns import fit_inputs
+from relae_jax.data.tables.frames import as_pandas, frame_table
 from relae_jax.errors import InputError
 from relae_jax.study.checks import DATA_OPTIONS, check_name
 from relae_jax.study.study import Study
@@ -103,7 +105,7 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.loss_curve_ = np.array([report.losses["loss"] for report in reports])
         self.n_iter_ = len(self.loss_curve_)
         self._n_features_out = self.model_.architecture.latent
-        self._channels_first = X.shape != data.x.shape
+        self._channels_first = X.ndim > 2 and X.shape != data.x.shape
         self._categories = _categories(X, data)
         return self
 
@@ -121,16 +123,22 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         frame = pd.DataFrame(rows, index=X.index if isinstance(X, pd.DataFrame) else None)
         for position, values in self._categories.items():
             frame[position] = values.take(frame[position].fillna(-1).to_numpy(int), allow_fill=True)
-        return frame.set_axis(getattr(self, "feature_names_in_", frame.columns), axis=1)
+        names = getattr(self, "feature_names_in_", frame.columns)
+        if len(names) != frame.shape[1]:  # a column of vectors comes back as a column for each number
+            names = [column.name for column in self.model_.columns or ()]
+        return frame.set_axis(names, axis=1)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """(n,) minus each row's mean squared reconstruction error, in scaled units: outliers score low."""
+        """(n,) minus each row's mean squared reconstruction error, in scaled units: outliers score low.
+
+        A row whose cells are all missing scores NaN.
+        """
         check_is_fitted(self)
         return -self.model_.errors(self._validated(X, reset=False))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`, which is minus the `mse` of results.csv."""
-        return float(self.score_samples(X).mean(dtype=np.float64))
+        return float(np.nanmean(self.score_samples(X), dtype=np.float64))
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model as one safetensors file, for `relae_jax.load` and `relae encode`."""
@@ -157,7 +165,9 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _validated(self, X: Any, reset: bool) -> Any:
         """A DataFrame as it is, and anything else as numbers. An image counts as one row of features."""
-        rows = X
+        rows = X = as_pandas(X)
+        if hasattr(X, "obs_names"):  # an AnnData
+            rows = X = X.X
         if not isinstance(X, pd.DataFrame):
             accepted = {"accept_sparse": "csr", "allow_nd": True, "ensure_all_finite": "allow-nan"}
             masked = isinstance(X, np.ma.MaskedArray)  # check_array would drop the mask
@@ -168,6 +178,13 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return rows
 
 
+def from_frame(frame: pd.DataFrame) -> Dataset:
+    """Every column as an input, with no guessing: text and category dtypes are categories, dates numbers."""
+    table = frame_table(frame, "the data", DataOptions())
+    x, columns = fit_inputs(table, range(table.width), DataOptions())
+    return Dataset(x, columns=columns)
+
+
 def _check_parameter(name: str) -> None:
     if name in NOT_PARAMETERS:
         raise InputError(f"{name} is not a parameter of RelationalAutoencoder; {NOT_PARAMETERS[name]}")
@@ -176,9 +193,12 @@ def _check_parameter(name: str) -> None:
 
 def _categories(X: Any, data: Dataset) -> dict[int, Any]:
     """For each categorical column, its values in the frame's own type, in the order of their codes."""
-    found = {}
+    found, names = {}, [str(name) for name in getattr(X, "columns", ())]
     for position, column in enumerate(data.columns or ()):
         if column.categories is not None:
+            own = (
+                position if len(names) == data.x.shape[1] else names.index(column.name)
+            )  # vectors spread out
             _, first_rows = np.unique(data.x[:, position], return_index=True)  # NaN sorts last
-            found[position] = X.iloc[first_rows[: len(column.categories)], position].array
+            found[position] = X.iloc[first_rows[: len(column.categories)], own].array
     return found

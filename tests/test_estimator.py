@@ -163,3 +163,25 @@ def test_bad_parameters(settings, message):
         small(**settings).fit(X)
     with pytest.raises(InputError, match=message):
         small().set_params(**settings).fit(X)
+
+
+def test_polars_and_arrow_columns_keep_their_names():
+    polars = pytest.importorskip("polars")
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"]).assign(c=["u", "v"] * 15)
+    fitted = RelationalAutoencoder(2, epochs=1).fit(polars.from_pandas(frame))
+    assert list(fitted.feature_names_in_) == ["a", "b", "c"]
+    other = polars.from_pandas(frame.iloc[:, ::-1])
+    for table in (other, other.lazy(), other.to_arrow()):
+        np.testing.assert_array_equal(fitted.model_.encode(table), fitted.transform(frame))
+    scores = fitted.score_samples(frame.iloc[:2].reindex([0, 9]))
+    assert np.isnan(scores).tolist() == [False, True]
+
+
+def test_pixels_on_the_other_scale_are_converted_or_refused():
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 4, 4), np.uint8)
+    for trained_on in (pixels, pixels / 255):
+        model = RelationalAutoencoder(2, epochs=1).fit(trained_on).model_
+        for new in (pixels.astype(int).reshape(30, 16), pixels.astype(float), pixels / 255):
+            np.testing.assert_allclose(model.encode(new), model.encode(pixels), atol=1e-5)
+    with pytest.raises(InputError, match="255"):
+        model.encode(pixels * 16.5)

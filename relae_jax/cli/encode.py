@@ -14,7 +14,7 @@ from relae_jax.errors import InputError
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read the new file. The options that training was given are remembered; these override them."""
+    """How to read the new file. These override what is remembered from training."""
 
     ids: tuple[str, ...] | None = None
     """The columns to copy to the output, in front of the features; `--ids` alone means none."""
@@ -39,7 +39,9 @@ class Reading:
     sheet: str | None = None
     """The workbook's sheet, by name or position."""
     key: str | None = None
-    """The array of a .npz or .mat file, or the layer of a .h5ad file."""
+    """The array of a .npz, .mat or HDF5 file, or the layer of a .h5ad file."""
+    transpose: bool = False
+    """The file has a column for each sample."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Encode:
     source: tyro.conf.Positional[str]
     """The rows to encode: anything that `relae train --data` takes. Columns are matched by name."""
     out: Path
-    """Where the features go: a .csv, .parquet or .npy file."""
+    """Where the features go: a .csv, .parquet, .h5ad or .npy file."""
     config: Path | None = None
     """A Python file that registers the study's own network."""
     choice: RunFlags = field(default_factory=RunFlags)

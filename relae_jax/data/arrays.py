@@ -1,8 +1,8 @@
 """Arrays as inputs: checking them and choosing from them, without copying a memory map."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,35 +13,30 @@ from relae_jax.data.blocks import row_width, spans
 from relae_jax.data.dataset import Column, Matrix
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.frames import frame_table
-from relae_jax.data.tables.table import POSITIONAL_NAME, Table
+from relae_jax.data.tables.table import Content, Table
 from relae_jax.errors import InputError, check_limit
 
 
-@dataclass(frozen=True, eq=False)
-class Arrays:
-    """A matrix or a stack of images, and what its file holds beside it."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Arrays(Content):
+    """`values` is a matrix or a stack of images."""
 
-    source: str
-    x: Matrix
-    others: Mapping[str, Callable[[], Table]] = field(default_factory=dict)
-    """The file's other arrays or annotations, by name."""
     label: str | None = None
     """The one of `others` that is plainly the label."""
-    columns: tuple[Column, ...] | None = None
-    ids: dict[str, np.ndarray] | None = None
+    coded: tuple[Column, ...] | None = None
+    """The columns of a `Dataset`, which may be categorical."""
+    ids: dict[str, np.ndarray] = field(default_factory=dict)
     test: "Arrays | None" = None
-    notes: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return self.x.shape[0]
+    is_open: bool = False
+    """Whether a column that the file does not name is all zeros, as in libsvm."""
 
     @property
-    def names(self) -> tuple[str, ...] | None:
-        return tuple(column.name for column in self.columns) if self.columns else None
+    def columns(self) -> tuple[Column, ...] | None:
+        return self.coded or (self.names and tuple(map(Column, self.names))) or None
 
-    def name(self, position: int) -> str:
-        name = self.columns[position].name if self.columns else f"column {position}"
-        return f"column {match[1]}" if (match := POSITIONAL_NAME.fullmatch(name)) else name
+    def select(self, positions: Sequence[int]) -> Table:
+        table = array_table(self.values[:, positions], self.source, DataOptions())
+        return replace(table, names=self.names and tuple(self.names[position] for position in positions))
 
 
 def as_array(x: Any, source: str) -> Matrix:
@@ -61,9 +56,8 @@ def array_table(values: Any, source: str, options: DataOptions) -> Table:
     values = values.toarray() if scipy.sparse.issparse(values) else as_array(values, source)
     if values.ndim not in (1, 2):
         raise InputError(f"{source} has shape {values.shape}; it must have a row for each row of the data")
-    return frame_table(
-        pd.DataFrame(values.astype(values.dtype.newbyteorder("="), copy=False)), source, options
-    )
+    native = values.astype(values.dtype.newbyteorder("="), copy=False)
+    return frame_table(pd.DataFrame(native), source, options)
 
 
 def checked(x: Matrix, source: str) -> Matrix:
@@ -95,18 +89,14 @@ def _blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
     return ((span.start, values[span]) for span in spans(len(values), row_width(values)))
 
 
-def take(x: Matrix, positions: Sequence[int] | np.ndarray, axis: int) -> Matrix:
-    """Some rows (axis 0) or columns (axis 1). A memory map gives a view, or else maps a temporary file."""
-    positions = np.asarray(positions)
+def take_columns(x: Matrix, positions: Sequence[int]) -> Matrix:
+    """A memory map gives a view, or else maps a temporary file."""
     if (np.diff(positions) == 1).all():
-        run = slice(positions[0], positions[-1] + 1)
-        return x if len(positions) == x.shape[axis] else x[:, run] if axis else x[run]
+        return x if len(positions) == x.shape[1] else x[:, positions[0] : positions[-1] + 1]
     if not isinstance(x, np.memmap):
-        return x[:, positions] if axis else x[positions]
-    shape = (*x.shape[:axis], len(positions), *x.shape[axis + 1 :])
+        return x[:, positions]
     with tempfile.TemporaryFile() as file:
-        taken = np.memmap(file, x.dtype, "w+", shape=shape)
+        taken = np.memmap(file, x.dtype, "w+", shape=(len(x), len(positions)))
     for start, block in _blocks(taken):
-        rows = slice(start, start + len(block))
-        block[:] = x[rows, positions] if axis else x[positions[rows]]
+        block[:] = x[start : start + len(block), positions]
     return taken

@@ -35,3 +35,9 @@ def dense_rows(x: Matrix, rows: np.ndarray) -> np.ndarray:
     """A flat, dense copy of these rows: (len(rows), columns)."""
     block = x[rows]
     return block.toarray() if is_sparse(block) else np.asarray(block).reshape(len(rows), row_width(x))
+
+
+def empty_rows(x: Matrix) -> np.ndarray:
+    """(n,) bool: the rows whose cells are all missing."""
+    parts = (x[span] != x[span] for span in spans(x.shape[0], row_width(x)))
+    return np.concatenate([part.sum(axis=tuple(range(1, x.ndim))) for part in parts]) == row_width(x)

@@ -13,18 +13,18 @@ import xxhash
 from relae_jax.errors import InputError
 from relae_jax.host.atomic import replacing
 
-Arrays = dict[str, np.ndarray]
-"""Images as stored: "x" (uint8 or uint16), perhaps "y" and "ids", and the same three after "test_";
+Images = dict[str, np.ndarray]
+"""Images as stored: "x" (uint8, uint16 or float32), perhaps "y" and "ids", and the same three after "test_";
 perhaps "notes", and "white" where the brightest value is not the type's greatest."""
 
-FORMAT = 1  # raise it when a reader's output changes
+FORMAT = 2  # raise it when a reader's output changes
 
 
 def cache_dir() -> Path:
     return Path(os.environ.get("RELAE_CACHE_DIR") or platformdirs.user_cache_dir("relae-jax")).expanduser()
 
 
-def cached(key: str, files: Iterable[Path], convert: Callable[[], Arrays]) -> Arrays:
+def cached(key: str, files: Iterable[Path], convert: Callable[[], Images]) -> Images:
     """`convert()`, or what it gave last time if none of `files` has changed since. A key has one entry."""
     path = cache_dir() / "converted" / f"{_hash(key)}.npz"
     stats = ((file, file.stat()) for file in files)

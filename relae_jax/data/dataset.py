@@ -1,6 +1,6 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -59,6 +59,11 @@ class Dataset:
         """The size, as in "150 rows × 4 inputs"."""
         size = " × ".join(f"{size:,}" for size in self.x.shape[1:])
         return f"{len(self):,} images of {size}" if self.is_images else f"{len(self):,} rows × {size} inputs"
+
+    def take(self, rows: slice | np.ndarray) -> "Dataset":
+        parts = {name: getattr(self, name) for name in ("x", "y", "groups", "time", "unlabelled")}
+        taken = {name: values[rows] for name, values in parts.items() if values is not None}
+        return replace(self, ids=self.ids and {name: ids[rows] for name, ids in self.ids.items()}, **taken)
 
     def __repr__(self) -> str:
         test = "" if self.test is None else f", {len(self.test)} test rows"

@@ -15,6 +15,8 @@ def fingerprint(dataset: Dataset) -> str:
     for part in (dataset.x, dataset.y, dataset.groups, dataset.time):
         for chunk in _chunks(part):
             digest.update(chunk)
+    if dataset.unlabelled is not None:
+        digest.update(dataset.unlabelled.tobytes())
     if dataset.test is not None:
         digest.update(fingerprint(dataset.test).encode())
     return digest.hexdigest()

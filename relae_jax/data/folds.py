@@ -9,6 +9,7 @@ import numpy as np
 from relae_jax.data.blocks import dense_rows, row_width, spans
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.preprocessing import Preprocessor, fit_preprocessor
+from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.data.splits import k_folds, set_aside
 from relae_jax.errors import InputError
 
@@ -115,6 +116,11 @@ def make_folds(
             train, aside = set_aside(dataset, train, validation, [seed, index + 1], "--validation")
         indices = {"train": train, "validation": aside, held_out: unseen}
         made.append(restore_fold(dataset, seed, index, indices, fit_preprocessor(dataset, train, scaling)))
+    if held_out == "test":
+        x, preprocessor = made[0].held_out.dataset.x, made[0].preprocessor
+        if as_trained_pixels(x, preprocessor) is not x:
+            raise InputError("the training and test images must both run from 0 to 1, or both from 0 to 255")
+        check_scale(x, preprocessor, "the test split")
     return made
 
 
@@ -122,5 +128,5 @@ def rare_classes(dataset: Dataset, folds: int | None) -> list:
     """The classes with fewer rows than folds (than 2, for one split): some held-out parts lack them."""
     if dataset.task != "classification" or dataset.y is None:
         return []
-    classes, counts = np.unique(dataset.y, return_counts=True)
+    classes, counts = np.unique(dataset.y[dataset.labelled], return_counts=True)
     return classes[counts < (folds or 2)].tolist()

@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from relae_jax.errors import InputError
 
@@ -15,7 +15,7 @@ class DataOptions:
     label: str | None = None
     """The label: a column, a range of one-hot columns or numeric targets, a sheet, or `none`."""
     labels: str | None = None
-    """A second file that holds the labels, a row for each row of the data."""
+    """A second file that holds the labels: beside the rows' IDs, or one for each row, in order."""
     task: Literal["classification", "regression"] | None = None
     """What the labels are for. By default text and a few whole numbers are classes."""
     test: str | None = None
@@ -23,7 +23,7 @@ class DataOptions:
     test_labels: str | None = None
     """The labels of the test file, if it does not hold them."""
     group: str | None = None
-    """A column whose equal values stay on one side of every split."""
+    """A column whose equal values stay on one side of every split. By default an ID that repeats."""
     time: str | None = None
     """A column of numbers or dates; held-out rows then come after training rows."""
     ids: tuple[str, ...] | None = None
@@ -31,7 +31,7 @@ class DataOptions:
     drop: tuple[str, ...] = ()
     """Columns to leave out."""
     categorical: tuple[str, ...] = ()
-    """Columns to read as categories, even where they hold numbers."""
+    """Columns to read as categories, as they are written, even where they hold numbers."""
     missing: tuple[str, ...] = ()
     """Cells that mean a missing value, besides empty ones, `?`, `NA`, `NaN`, `null` and the like."""
     header_rows: int | None = None
@@ -51,13 +51,19 @@ class DataOptions:
     sheet: str | None = None
     """The workbook's sheet that holds the inputs, by name or position. By default the first."""
     key: str | None = None
-    """The array of a .npz or .mat file, or the layer of a .h5ad file, that holds the inputs."""
+    """The array of a .npz, .mat or HDF5 file, or the layer of a .h5ad file, that holds the inputs."""
+    transpose: bool = False
+    """The file has a column for each sample, and a row for each input."""
     image_size: int | None = None
     """Resize the images of a folder to this height and width."""
 
     @property
     def unlabelled(self) -> bool:
         return (self.label or "").casefold() == "none"
+
+    @property
+    def is_version_1(self) -> bool:
+        return isinstance(self, Version1Options)
 
     def anchored(self) -> "DataOptions":
         """The same options with absolute file paths, so that they hold from any working directory."""
@@ -81,3 +87,10 @@ class DataOptions:
             raise InputError(f"--task must be classification or regression, not {self.task!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be . or , not {self.decimal!r}")
+
+
+@dataclass(frozen=True)
+class Version1Options(DataOptions):
+    """Read a file as it was read for a study of format version 1, whose inputs were these `Column`s."""
+
+    columns: Any = None

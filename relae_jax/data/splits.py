@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from relae_jax.data.dataset import Dataset
+from relae_jax.data.repeats import tied_rows
 from relae_jax.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows kept for training, and the rows set aside
@@ -54,11 +55,12 @@ def _units(dataset: Dataset, rows: np.ndarray, purpose: str, at_least: int) -> t
     classes = np.zeros(len(rows), np.intp)
     if dataset.task == "classification" and dataset.y is not None:
         classes = np.unique(dataset.y[rows], return_inverse=True)[1]
-    if dataset.groups is None:
+    classes[~dataset.labelled[rows]] = 0 if dataset.y is None else classes.max(initial=0) + 1
+    if (tied := tied_rows(dataset)) is None:
         _require(at_least, len(rows), "rows", purpose)
         return np.arange(len(rows)), classes
-    names, unit = np.unique(dataset.groups[rows], return_inverse=True)
-    _require(at_least, len(names), "groups", purpose)
+    names, unit = np.unique(tied[rows], return_inverse=True)
+    _require(at_least, len(names), "groups (--group, or repeated IDs or rows)", purpose)
     commonness = np.bincount(classes).argsort(kind="stable").argsort()
     stratum = np.full(len(names), len(commonness))
     np.minimum.at(stratum, unit, commonness[classes])
@@ -78,8 +80,8 @@ def _forward(dataset: Dataset, rows: np.ndarray, shares: np.ndarray) -> list[Spl
     splits = []
     for start, stop in zip(cuts[1:], [*cuts[2:], len(sizes)], strict=True):
         kept, aside = rows[moment < start], rows[(start <= moment) & (moment < stop)]
-        if dataset.groups is not None:
-            kept = kept[~np.isin(dataset.groups[kept], dataset.groups[aside])]
+        if (tied := tied_rows(dataset)) is not None:
+            kept = kept[~np.isin(tied[kept], tied[aside])]
         if not len(kept):
             raise InputError("every group spans the cut in time; split by --group or by --time, not both")
         splits.append((kept, aside))

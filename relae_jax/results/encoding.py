@@ -1,7 +1,7 @@
 """From a new file to a file of features."""
 
-import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -14,35 +14,42 @@ from relae_jax.data.blocks import spans
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.loading import load_like
 from relae_jax.data.options import DataOptions
-from relae_jax.data.sources import read_source
+from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
 from relae_jax.host.atomic import replacing
 from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.table import append_csv
 
-MEANING = ("label", "ids", "drop", "group", "time", "categorical", "missing", "date_format")
+MEANING = ("label", "drop", "group", "time", "categorical", "missing", "date_format")
 """The options that say what columns and cells stand for. They hold for every file that a model is given."""
-PLACE = ("header_rows", "skip_rows", "sheet", "key")
-"""The options that say where in its file the table lies. They hold for a file that can be read with them."""
+PLACE = ("sheet", "key", "transpose")
+"""The options that say where in its file the table lies. They hold for a file that they fit."""
 
 Frames = Iterator[pd.DataFrame]
 
 
 def encode_file(model: TrainedModel, source: str | Path, out: str | Path, **options: Any) -> list[str]:
-    """Write the IDs and the codes (z0, z1, ...) of each row of `source` to a .csv, .parquet or .npy file.
+    """Write the IDs and the codes (z0, z1, ...) of each row of `source` to a .csv, .parquet, .h5ad or .npy.
 
     `options` are those of `load_data`, and override the ones that the model remembers. Returns notes on
     what was read and written.
     """
-    out, latent = Path(out).expanduser(), model.architecture.latent
+    out, latent, name = Path(out).expanduser(), model.architecture.latent, Path(source).name
     check_output(out, source)
-    data = read_rows(model, os.fspath(source), options)
+    _spare_data(model, out)
+    data = read_rows(model, source, options)
     parts = {"train": data} if data.test is None else {"train": data, "test": data.test}
+    parts = {split: replace(p, x=as_trained_pixels(p.x, model.preprocessor)) for split, p in parts.items()}
+    notes = [f"{name}: {counted(len(data), 'row')}", *data.notes]
+    if len(far := check_scale(parts["train"].x, model.preprocessor, name)):
+        names = (model.columns[p].name if model.columns else f"column {p}" for p in far)
+        notes.append(
+            f"far outside the training range in nearly every row, so check the units: {listed(names)}"
+        )
     count, is_array = sum(map(len, parts.values())), out.suffix.lower() == ".npy"
     with replacing(out) as scratch:
         WRITERS[out.suffix.lower()](scratch, _frames(model, parts, not is_array), (count, latent))
-    notes = list(data.notes)
     if data.test is not None:
         notes.append(f"the {counted(len(data.test), 'test row')} come last")
     if data.ids:
@@ -52,7 +59,7 @@ def encode_file(model: TrainedModel, source: str | Path, out: str | Path, **opti
 
 def check_output(out: Path, source: str | Path) -> None:
     if out.suffix.lower() not in WRITERS:
-        raise InputError(f"cannot tell the format of {out}; end its name with .csv, .parquet or .npy")
+        raise InputError(f"cannot tell the format of {out}; end its name with one of {listed(WRITERS)}")
     if is_same_file(out, source):
         raise InputError(f"{out} is the file to encode; give another --out")
 
@@ -62,41 +69,43 @@ def is_same_file(first: str | Path, second: str | Path) -> bool:
     return first.exists() and second.exists() and first.samefile(second)
 
 
-def read_rows(model: TrainedModel, source: str, options: dict[str, Any]) -> Dataset:
+def _spare_data(model: TrainedModel, out: Path) -> None:
+    """Refuse to replace a file that has a training file's name, or that holds the model's inputs."""
+    if not out.is_file():
+        return
+    names = {Path(model.settings.get(name) or "").name for name in ("data", "labels", "test", "test_labels")}
+    is_data, latent = out.resolve().name in names, model.architecture.latent
+    with suppress(InputError):  # codes that are as wide as the inputs would pass for them
+        is_data = is_data or (model.shape != (latent,) and bool(read_rows(model, out, {"drop": ()})))
+    if is_data:
+        raise InputError(f"{out} holds the training data, or rows like it; give another --out")
+
+
+def read_rows(model: TrainedModel, source: str | Path, options: dict[str, Any]) -> Dataset:
     """The rows of `source`, lined up with the model's inputs, and its test split if it has one.
 
-    The training file's footer is skipped only where reading fails otherwise: a file may well have none.
+    Titles, header rows and footers are found afresh: the training file's counts could drop this one's rows.
     """
-    given = {name: value for name, value in model.settings.items() if value is not None}
-    if "labels" in given:  # then --label chose among the columns of that file
+    given = {
+        name: v for name, v in model.settings.items() if name in MEANING + PLACE and v not in (None, False)
+    }
+    if model.settings.get("labels"):  # then --label chose among the columns of that file
         given.pop("label", None)
-    layouts = [(*MEANING, *PLACE), (*MEANING, *PLACE, "skip_footer"), MEANING]
-    errors = []
-    for names in dict.fromkeys(
-        tuple(n for n in names if n in given and n not in options) for names in layouts
-    ):
+    usual_ids = DataOptions(ids=model.settings.get("ids")).ids or ()
+    try:
+        data = load_like(source, model.columns, model.shape, usual_ids, **given | options)
+    except InputError as error:
+        # Another layer of an AnnData would fit too, but holds other values.
+        place = {"sheet", "transpose"} if Path(source).suffix == ".h5ad" else set(PLACE)
+        if not place & given.keys():
+            raise
+        given = {name: value for name, value in given.items() if name not in place}
         try:
-            data = _read(model, source, {name: given[name] for name in names} | options)
-        except InputError as error:
-            errors.append(error)
-            continue
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
-        return replace(data, notes=(*data.notes, f"as in training: {flags}")) if names else data
-    raise errors[0]
-
-
-def _read(model: TrainedModel, source: str, options: dict[str, Any]) -> Dataset:
-    found = read_source(source, DataOptions(**options), model.shape)
-    if found is None:
-        return load_like(source, model.columns, model.shape, **options)
-    in_bytes = found.is_images and len(model.shape) > 1 and model.preprocessor.white is None
-
-    def lined_up(part: Dataset) -> Dataset:
-        part = load_like(part, model.columns, model.shape)
-        return replace(part, x=part.x * 255) if in_bytes else part  # pictures are read into [0, 1]
-
-    notes = tuple(note for note in found.notes if "label" not in note)
-    return replace(lined_up(found), test=found.test and lined_up(found.test), notes=notes)
+            data = load_like(source, model.columns, model.shape, usual_ids, **given | options)
+        except InputError:
+            raise error from None
+    flags = ", ".join(f"--{name.replace('_', '-')}" for name in given if name not in options)
+    return replace(data, notes=(*data.notes, f"as in training: {flags}")) if flags else data
 
 
 def _frames(model: TrainedModel, parts: dict[str, Dataset], with_ids: bool) -> Frames:
@@ -127,6 +136,17 @@ def _write_parquet(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
             writer.write_table(table)
 
 
+def _write_h5ad(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
+    anndata, frame = import_extra("anndata", "h5ad"), pd.concat(frames, ignore_index=True)
+    codes, obs = frame.iloc[:, -shape[1] :], frame.iloc[:, : -shape[1]].astype(object)
+    name = next((name for name in obs if obs[name].is_unique and name != "split"), None)
+    obs.index = pd.Index(obs.index.astype(str) if name is None else obs.pop(name), object)
+    var = pd.DataFrame(index=codes.columns.astype(object))
+    anndata.AnnData(
+        codes.to_numpy(), obs.rename(columns=lambda name: name.replace("/", "_")), var
+    ).write_h5ad(path)
+
+
 def _write_npy(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
@@ -137,5 +157,6 @@ def _write_npy(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
 WRITERS: dict[str, Callable[[Path, Frames, tuple[int, int]], None]] = {
     ".csv": _write_csv,
     ".parquet": _write_parquet,
+    ".h5ad": _write_h5ad,
     ".npy": _write_npy,
 }

@@ -102,6 +102,43 @@ def test_a_file_with_no_header_may_lack_its_label_and_its_footer():
         np.testing.assert_array_equal(encoded(f"bare {source}")[CODES], expected("one"))
 
 
+def test_the_training_files_layout_drops_no_row_or_id(capsys):
+    Path("titled.csv").write_text(f"Lab export\n7,5\n{TABLE.to_csv(index=False)}n,60,60,60,2,2\n")
+    relae(f"train --data titled.csv {READING} --skip-rows 2 --skip-footer 1 {SMALL} --out titled")
+    TABLE.iloc[:, 1:].to_csv("bare.csv", index=False, header=False, columns=["a", "b", "größe", "colour"])
+    TABLE.rename(columns={"sample": "tube"}).to_csv("renamed.csv", index=False)
+    for source in ("new.csv", "bare.csv", "renamed.csv"):
+        np.testing.assert_array_equal((frame := encoded(f"titled {source}"))[CODES], expected("one"))
+    assert list(frame) == ["tube", *CODES]
+    Path("gap.csv").write_text("a,b,größe,colour\n1,2,3,red\n,,,\n3,2,1,red\n")
+    assert len(encoded("titled gap.csv")) == 2 and "1 blank row skipped" in capsys.readouterr().out
+    Path("bad.csv").write_text(TABLE.to_csv(index=False) + "0060,oops,1,1,red,up\n")
+    assert "'oops'" in refused("encode titled bad.csv --out features.csv", capsys)
+
+
+def test_a_transposed_file_is_remembered_only_where_it_fits():
+    TABLE.set_index("sample").add_prefix("s", axis=0).T.to_csv("wide.csv")
+    relae(f"train --data wide.csv --transpose --label kind --missing -999 {SMALL} --out wide")
+    for source in ("wide.csv", "new.csv"):
+        np.testing.assert_array_equal(encoded(f"wide {source}")[CODES], expected("one"))
+
+
+def test_a_file_on_another_scale(capsys):
+    numbers = TABLE.replace(-999, np.nan).select_dtypes("number")
+    for factor in (1000, 0.001):
+        TABLE.assign(**numbers * factor).to_csv("scaled.csv", index=False)
+        assert "another scale" in refused("encode one scaled.csv --out features.csv", capsys)
+    TABLE.assign(a=TABLE["a"] + 273).to_csv("kelvin.csv", index=False)
+    assert len(encoded("one kelvin.csv")) == 60 and "check the units: a" in capsys.readouterr().out
+
+
+def test_damaged_weights_are_refused(capsys):
+    relae("export one --out model.safetensors")
+    for model, path in (("model.safetensors",) * 2, ("one", "one/groups/0/outcome.safetensors")):
+        Path(path).write_bytes(Path(path).read_bytes()[:-40] + b"\x3f" * 40)
+        assert "damaged" in refused(f"encode {model} new.csv --out features.csv", capsys)
+
+
 def test_the_formats_agree_across_blocks(monkeypatch):
     monkeypatch.setattr("relae_jax.data.blocks.BLOCK_VALUES", 50)
     frame = encoded("one new.csv")
@@ -109,6 +146,10 @@ def test_the_formats_agree_across_blocks(monkeypatch):
     relae("encode one new.csv --out features.npy")
     pd.testing.assert_frame_equal(pd.read_parquet("new/features.parquet"), frame, check_dtype=False)
     np.testing.assert_array_equal(np.load("features.npy"), expected("one"))
+    relae("encode one new.csv --out features.h5ad")
+    cells = pytest.importorskip("anndata").read_h5ad("features.h5ad")
+    assert (list(cells.obs_names), list(cells.var_names)) == (TABLE["sample"].tolist(), CODES)
+    np.testing.assert_array_equal(cells.X, expected("one"))
     np.testing.assert_array_equal(frame[CODES], expected("one"))
 
 
@@ -187,6 +228,8 @@ def test_inputs_and_models_are_never_overwritten(studies, capsys):
         "encode one new.csv --out one/study.json",
         "encode one new.csv --out one/results.csv",
         f"encode one new.csv --out {studies}/train.csv",
+        f"encode model.safetensors new.csv --out {studies}/train.csv",
+        f"encode model.safetensors {studies}/train.csv --out new.csv",
         "export one --out new.csv",
         "export one --out one/groups/0/outcome.safetensors",
     ):

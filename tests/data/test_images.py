@@ -8,15 +8,17 @@ import struct
 import subprocess
 import sys
 import tarfile
+import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from relae_jax.data.images import reading
 from relae_jax.data.named import image_sets
 from relae_jax.data.options import DataOptions
-from relae_jax.data.sources import is_name, read_source
+from relae_jax.data.readers import is_name, read_whole
 from relae_jax.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), dtype=np.uint8)
@@ -24,7 +26,7 @@ GREY, LABELS = PIXELS[:, :5, :4, 0], np.arange(12, dtype=np.uint8) % 3
 
 
 def read(source, shape=None, **options):
-    return read_source(str(source), DataOptions(**options), shape)
+    return read_whole(str(source), DataOptions(**options), shape or ())
 
 
 def refused(source, message, **options):
@@ -210,6 +212,39 @@ def test_mixed_sizes_and_modes(tmp_path):
     np.testing.assert_allclose(dataset.x[:, 1, 1], expected, 1e-6)
     np.testing.assert_allclose(read(tmp_path, image_size=3).x[:, 2, 2], expected, 1e-6)
     np.testing.assert_allclose(read(tmp_path / "1.bmp", shape=(2, 3)).x, np.full((1, 2, 3), 0.299), 0.01)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_sixteen_bit_colour_keeps_its_depth(channels, tmp_path):
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    x = np.random.default_rng(0).integers(0, 65536, (5, 6, 4), np.uint16)[..., :channels]
+    x[..., 3:] = 65535
+    head = chunk(b"IHDR", struct.pack(">IIBBBBB", 6, 5, 16, {3: 2, 4: 6}[channels], 0, 0, 0))
+    rows = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in x)))
+    write(tmp_path, {"a.png": b"\x89PNG\r\n\x1a\n" + head + rows + chunk(b"IEND", b"")})
+    tifffile.imwrite(tmp_path / "b.tif", x, photometric="rgb")
+    tifffile.imwrite(tmp_path / "c.tif", np.moveaxis(x, 2, 0), photometric="rgb", planarconfig="separate")
+    np.testing.assert_array_equal(np.rint(read(tmp_path).x * 65535), [x[..., :3]] * 3)
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), (">u2", 65535), ("f4", 1), ("f8", 1), ("i2", 1)])
+def test_a_stack_gives_all_its_frames(dtype, white, tmp_path):
+    x = (GREY.astype(int) - 9 * (white == 1)).astype(dtype)
+    tifffile.imwrite(tmp_path / "a.tif", x, photometric="minisblack")
+    np.testing.assert_allclose(read(tmp_path / "a.tif").x, x / white, 1e-6)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.tif", {"compression": "tiff_lzw"}), ("a.gif", {})])
+def test_the_frames_of_a_file_share_its_class_and_its_side_of_a_split(name, options, tmp_path):
+    first, *rest = map(Image.fromarray, GREY)
+    for folder in ("x/1", "x/2", "x/3", "y/1", "y/2"):
+        (tmp_path / folder).mkdir(parents=True)
+        first.save(tmp_path / folder / name, save_all=True, append_images=rest, **options)
+    data = read(tmp_path)
+    assert data.y.tolist() == ["x"] * 36 + ["y"] * 24 and data.groups.tolist() == sorted([*range(5)] * 12)
+    np.testing.assert_allclose(data.x[:12].reshape(12, 5, 4, -1)[..., 0] * 255, GREY, 1e-6)
 
 
 def test_exif_rotation(tmp_path):

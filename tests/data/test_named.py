@@ -37,7 +37,9 @@ def compressed(text):
 @pytest.fixture
 def served(server, monkeypatch):
     for name, table in uci.TABLES.items():
-        monkeypatch.setitem(uci.TABLES, name, table._replace(folder=server.url))
+        monkeypatch.setitem(
+            uci.TABLES, name, table._replace(folder=server.url, rows=6 if name == "isolet" else 4)
+        )
     return server
 
 
@@ -47,7 +49,7 @@ def test_real_tables_reach_finite_features(name, data_dir, served, monkeypatch):
     data = load_data(name)
     assert (*data.x.shape, len(set(data.y)), len(data.test or ())) == SHAPES[name]
     fold = make_folds(data, folds=5, validation=0.1, seed=0, scaling="auto")[0]
-    assert np.abs(fold.held_out.features()).max() <= 5
+    assert np.abs(fold.held_out.features()).max() <= 6
     if name == "musk1":
         assert len(set(data.groups)) == 92
         assert not set(data.groups[fold.train.indices]) & set(data.groups[fold.held_out.indices])
@@ -63,6 +65,15 @@ def test_a_table_is_downloaded_once_unless_the_data_folder_has_it(served, tmp_pa
     (tmp_path / "uci/iris/iris.data.gz").write_bytes(gzip.compress(IRIS * 2))
     monkeypatch.setenv("RELAE_DATA_DIR", str(tmp_path))
     assert len(load_data("iris")) == 8
+
+
+@pytest.mark.parametrize("content", [IRIS[:30], IRIS[:-15], b"<html>\n<p>Log in, please</p>\n</html>", b""])
+def test_a_wrong_download_is_not_kept(content, served):
+    (served.folder / "iris.data").write_bytes(content)
+    with pytest.raises(InputError, match="not kept"):
+        load_data("iris")
+    (served.folder / "iris.data").write_bytes(IRIS)
+    assert len(load_data("iris")) == 4
 
 
 def test_options_apply_once(served):

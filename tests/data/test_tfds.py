@@ -1,5 +1,6 @@
 import io
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -86,9 +87,17 @@ def test_preparing_asks_for_the_extra_and_fills_the_cache(monkeypatch, cache):
         patch.setitem(sys.modules, "tensorflow", None)
         with pytest.raises(InputError, match=r"pip install \"\.\[tensorflow\]\""):
             load_data("tfds:tiny_images")
-    monkeypatch.setattr(reader, "import_extra", lambda *_: None)  # this builder has no use for it
+    tensorflow = Mock()  # this builder has no use for it
+    monkeypatch.setattr(reader, "import_extra", lambda *_: tensorflow)
     assert len(load_data("tfds:tiny_images")) == 6
     assert (cache / "tensorflow_datasets/tiny_images/1.0.0").is_dir()
+    tensorflow.config.set_visible_devices.assert_called_once_with([], "GPU")
+
+
+def test_a_platform_without_array_record(monkeypatch):
+    monkeypatch.setitem(sys.modules, "array_record", None)
+    with pytest.raises(InputError, match="need array_record"):
+        load_data("tfds:tiny_images")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from relae_jax.data.bundles import Files
-from relae_jax.data.cache import Arrays
+from relae_jax.data.cache import Images
 from relae_jax.errors import InputError
 
 PIXELS = 3 * 32 * 32
@@ -20,7 +20,7 @@ def is_cifar(name: PurePath) -> bool:
     return NAME.search(name.as_posix()) is not None
 
 
-def read_cifar(files: Files) -> Arrays:
+def read_cifar(files: Files) -> Images:
     """(n, 32, 32, 3) images with class numbers; CIFAR-100 gives its fine classes."""
     names = {name.stem: name for name in sorted(files, key=lambda name: name.suffix) if is_cifar(name)}
     train, test = CIFAR100 if names.keys() <= {"train", "test"} else CIFAR10

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from relae_jax.data.bundles import Files
-from relae_jax.data.cache import Arrays
+from relae_jax.data.cache import Images
 from relae_jax.data.images.pictures import Size, common_shape, decode, gather, is_picture, stack
 from relae_jax.errors import InputError
 
@@ -16,36 +16,34 @@ SPLIT = re.compile(
 )
 
 Tree = dict[PurePosixPath, tuple[str, ...]]  # a picture -> the folders above it that are yet to be explained
-Labels = dict[PurePosixPath, str | None]
+Classes = dict[PurePosixPath, str | None]
 
 
-def read_pictures(files: Files, size: Size | None) -> Arrays:
+def read_pictures(files: Files, size: Size | None, is_version_1: bool) -> Images:
     notes: list[str] = []
     tree = {name: name.parts[:-1] for name in sorted(filter(is_picture, files), key=_natural_order)}
     train, test = _split(_unwrapped(tree, keep=0), notes)
-    arrays: Arrays = {}
+    arrays: Images = {}
     for prefix, labels in (("", train), ("test_", test)):
         if not labels:
             continue
-        pictures = gather((decode(name, files[name](), size) for name in labels), len(labels))
+        stacks = gather((decode(name, files[name](), size, is_version_1) for name in labels), len(labels))
+        pictures, frames = [picture for own in stacks for picture in own], list(map(len, stacks))
         shape = arrays["x"].shape[1:] if prefix else common_shape(pictures)
         if resized := sum(picture.shape[:2] != shape[:2] for picture in pictures):
             notes.append(f"resized to {shape[0]} × {shape[1]} (--image-size): {resized:,} of the images")
         arrays[prefix + "x"] = stack(pictures, shape)
-        arrays[prefix + "ids"] = np.array([str(name) for name in labels])
+        arrays[prefix + "ids"] = np.repeat([str(name) for name in labels], frames)
         if _is_labelled(train):
-            arrays[prefix + "y"] = np.array(list(labels.values()))
-    notes.append(
-        "labels are the sub-folders' names" if "y" in arrays else "no class sub-folders, so no labels"
-    )
+            arrays[prefix + "y"] = np.repeat(np.array(list(labels.values())), frames)
+    notes.append("sub-folders name the classes" if "y" in arrays else "there are no class sub-folders")
     return arrays | {"notes": np.array(notes)}
 
 
 def _natural_order(name: PurePosixPath) -> list:
     """2.png comes before 10.png."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(name)))] + [
-        str(name)
-    ]
+    parts = re.split(r"(\d+)", str(name))
+    return [*(int(part) if i % 2 else part for i, part in enumerate(parts)), str(name)]
 
 
 def _unwrapped(tree: Tree, keep: int) -> Tree:
@@ -55,7 +53,7 @@ def _unwrapped(tree: Tree, keep: int) -> Tree:
     return tree
 
 
-def _split(tree: Tree, notes: list[str]) -> tuple[Labels, Labels]:
+def _split(tree: Tree, notes: list[str]) -> tuple[Classes, Classes]:
     """The training and test pictures. A folder named train, with no test or val beside it, is a class."""
     roles = {top: SPLIT.fullmatch(top) for top in {folders[0] for folders in tree.values() if folders}}
     parts: dict[str, Tree] = defaultdict(dict)
@@ -80,9 +78,9 @@ def _split(tree: Tree, notes: list[str]) -> tuple[Labels, Labels]:
     return train, test or val
 
 
-def _classes(tree: Tree, notes: list[str]) -> Labels:
+def _classes(tree: Tree, notes: list[str]) -> Classes:
     """Each picture's top folder. A few loose pictures beside class folders are left out."""
-    labels: Labels = {name: folders[0] for name, folders in tree.items() if folders}
+    labels: Classes = {name: folders[0] for name, folders in tree.items() if folders}
     loose = [name for name, folders in tree.items() if not folders]
     if not labels:
         return dict.fromkeys(loose)
@@ -96,5 +94,5 @@ def _classes(tree: Tree, notes: list[str]) -> Labels:
     return labels
 
 
-def _is_labelled(labels: Labels) -> bool:
+def _is_labelled(labels: Classes) -> bool:
     return len(set(labels.values())) > 1

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath, PurePosixPath
 import numpy as np
 
 from relae_jax.data.bundles import DAMAGE, Files, check_memory
-from relae_jax.data.cache import Arrays
+from relae_jax.data.cache import Images
 from relae_jax.errors import InputError
 
 # train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte, emnist-digits-test-images-idx3-ubyte, ...
@@ -21,7 +21,7 @@ def is_idx(name: PurePath) -> bool:
     return NAME.fullmatch(name.name) is not None
 
 
-def read_idx(files: Files) -> Arrays:
+def read_idx(files: Files) -> Images:
     """The training images, and whichever of their labels and the test split are there."""
     names: dict[str, PurePosixPath] = {}
     for name in sorted(files):
@@ -45,7 +45,7 @@ def read_idx(files: Files) -> Arrays:
     return arrays
 
 
-def read_idx_file(path: Path) -> Arrays:
+def read_idx_file(path: Path) -> Images:
     """One file of images, with the labels that lie beside it under the usual name."""
     labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
     x = _parse(path, path.read_bytes(), is_images=True)

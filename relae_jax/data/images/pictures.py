@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from relae_jax.data.bundles import check_memory
 from relae_jax.errors import InputError, check_limit
@@ -23,38 +23,94 @@ def is_picture(name: PurePath) -> bool:
     return name.suffix.lower() in ENDINGS
 
 
-def decode(name: PurePath, content: bytes, size: Size | None) -> np.ndarray:
-    """An upright (h, w) or (h, w, 3) array of uint8, or of uint16 for a deeper picture."""
+def decode(name: PurePath, content: bytes, size: Size | None, is_version_1: bool = False) -> list[np.ndarray]:
+    """Each frame, upright, as (h, w) or (h, w, 3): uint8, uint16, or float32 for measurements."""
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(content), formats=FORMATS) as image,
-        ):
-            if size is None:
-                check_limit("values in an image", image.height * image.width * len(image.getbands()), SHRINK)
-            else:
-                image.draft(None, (2 * max(size), 2 * max(size)))  # JPEG decodes faster at a smaller scale
-            ImageOps.exif_transpose(image, in_place=True)
-            pixels = _pixels(name, image)
+        with warnings.catch_warnings(action="ignore"):
+            is_tiff = content[:2] in (b"II", b"MM") and not is_version_1
+            frames = (_tiff_frames(content) if is_tiff else None) or _frames(content, size, is_version_1)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} has too many pixels to decode; shrink or remove it") from error
-    except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"{name} is truncated or is not an image; replace or remove it") from error
-    return pixels if size is None else resize(pixels, size)
+    except (OSError, ValueError, SyntaxError, IndexError) as error:
+        cause = (
+            "is not an image"
+            if isinstance(error, Image.UnidentifiedImageError)
+            else "is truncated or damaged"
+        )
+        cause = "needs pip install imagecodecs" if "imagecodecs" in str(error) else cause
+        raise InputError(f"{name} {cause}; replace or remove it") from error
+    return [resize(frame, size) if size else frame for frame in frames]
 
 
-def _pixels(name: PurePath, image: Image.Image) -> np.ndarray:
+def _tiff_frames(content: bytes) -> list[np.ndarray] | None:
+    """None where Pillow does better: one 8-bit picture, a palette, or a compression that tifffile lacks."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        page = file.pages.first
+        is_deep = page.bitspersample > 8
+        is_readable = page.compression in tifffile.TIFF.DECOMPRESSORS or (
+            is_deep and page.samplesperpixel > 1
+        )
+        is_stack = page.bitspersample == 8 and not page.extrasamples and file.series[0].size > page.size
+        if page.photometric not in (1, 2) or not is_readable or not (is_deep or is_stack):
+            return None
+        frames: list[np.ndarray] = []
+        for series in file.series:
+            check_memory(5 * series.size, "a TIFF stack", "split it")
+            values, axes = series.asarray(), series.axes
+            values = np.moveaxis(values, axes.index("S"), -1) if "S" in axes else values[..., None]
+            values = values.reshape(-1, *values.shape[-3:])
+            frames += list(_as_stored(values[..., :3] if values.shape[-1] > 2 else values[..., 0]))
+        return frames
+
+
+def _frames(content: bytes, size: Size | None, is_version_1: bool) -> list[np.ndarray]:
+    with Image.open(io.BytesIO(content), formats=FORMATS) as image:
+        if size is None:
+            check_limit("values in an image", image.height * image.width * len(image.getbands()), SHRINK)
+        else:
+            image.draft(None, (2 * max(size), 2 * max(size)))  # JPEG decodes faster at a smaller scale
+        layout = image.tile[0][3] if image.format == "PNG" else None
+        if layout in ("RGB;16B", "RGBA;16B") and not is_version_1:
+            # Pillow keeps each sample's first byte, so a second pass in the other byte order gives the rest.
+            low = Image.open(io.BytesIO(content))
+            low.tile = [(*tile[:3], f"{image.mode};16L") for tile in low.tile]  # type: ignore[misc]
+            high, rest = (np.asarray(ImageOps.exif_transpose(part), np.uint16) for part in (image, low))
+            pixels = high << 8 | rest
+            return [
+                pixels
+                if image.mode == "RGB"
+                else np.rint(65535 - (65535 - pixels[..., :3]) * (pixels[..., 3:] / 65535)).astype(np.uint16)
+            ]
+        is_single = (
+            is_version_1 or image.format == "MPO"
+        )  # a phone's JPEG holds a preview as its second frame
+        frames = [image] if is_single else ImageSequence.Iterator(image)
+        return [_pixels(ImageOps.exif_transpose(frame), is_version_1) for frame in frames]
+
+
+def _pixels(image: Image.Image, is_version_1: bool) -> np.ndarray:
+    if image.mode == "F" and is_version_1:
+        return np.rint(np.asarray(image) * 65535.0).astype(np.uint16)
     if image.mode[0] in "IF":
-        values = np.asarray(image) * (65535.0 if image.mode == "F" else 1)
-        if not 0 <= values.min() <= values.max() <= 65535:
-            raise InputError(f"{name} holds values that are not pixels; give such images as a .npy array")
-        return np.rint(values).astype(np.uint16)
+        return _as_stored(np.asarray(image))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _as_stored(values: np.ndarray) -> np.ndarray:
+    """Whole numbers that fit in 16 bits are pixels. Anything else keeps its own units."""
+    is_pixels = values.dtype.kind in "iu" and 0 <= values.min() <= values.max() <= 65535
+    return (
+        values
+        if values.dtype == np.uint8
+        else values.astype(np.uint16 if is_pixels else np.float32, copy=False)
+    )
 
 
 def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -64,11 +120,19 @@ def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
         return _resized(pixels, size)
     planes = np.moveaxis(np.atleast_3d(pixels), -1, 0).astype(np.float32)
     resized = np.dstack([_resized(plane, size) for plane in planes])
-    return np.rint(resized).astype(pixels.dtype).reshape(size + pixels.shape[2:])
+    return (
+        (resized if pixels.dtype.kind == "f" else np.rint(resized))
+        .astype(pixels.dtype)
+        .reshape(size + pixels.shape[2:])
+    )
 
 
 def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR))
+
+
+def white(dtype: np.dtype) -> int:
+    return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
 def common_shape(pictures: Sequence[np.ndarray]) -> tuple[int, ...]:
@@ -82,12 +146,12 @@ def check_room(count: int, values: int) -> None:
     check_memory(count * values * 5, f"{count:,} images", SHRINK)  # as bytes, and again as float32
 
 
-def gather(pictures: Iterable[np.ndarray], count: int) -> list[np.ndarray]:
-    """Decode `count` pictures, but stop early if those so far show that the rest cannot fit."""
+def gather(stacks: Iterable[list[np.ndarray]], count: int) -> list[list[np.ndarray]]:
+    """Decode the frames of `count` files, but stop early if those so far show that the rest cannot fit."""
     decoded, values = [], 0
-    for picture in pictures:
-        decoded.append(picture)
-        values += picture.size
+    for frames in stacks:
+        decoded.append(frames)
+        values += frames[0].size
         if len(decoded) % 1000 == 20:
             check_room(count, values // len(decoded))
     return decoded
@@ -97,13 +161,15 @@ def stack(pictures: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """(n, *shape): each picture resized, made grey or coloured, and brought to the greatest depth."""
     check_room(len(pictures), int(np.prod(shape)))
     dtype = np.result_type(*{picture.dtype for picture in pictures})
+    if {(picture.shape, picture.dtype) for picture in pictures} == {(shape, dtype)}:
+        return np.stack(pictures)
     stacked = np.empty((len(pictures), *shape[:2], shape[2] if len(shape) > 2 else 1), dtype)
     for target, picture in zip(stacked, pictures, strict=True):
         pixels = np.atleast_3d(resize(picture, (shape[0], shape[1])))
         if pixels.dtype != dtype:
-            pixels = pixels.astype(dtype) * 257
+            pixels = pixels * (white(dtype) / white(pixels.dtype))
         if (pixels.shape[2], target.shape[2]) == (3, 1):
-            pixels = np.rint(pixels @ LUMA)[..., None]
+            pixels = (pixels @ LUMA)[..., None].round(15 if dtype.kind == "f" else 0)
         elif pixels.shape[2] not in (1, target.shape[2]):
             raise InputError(f"images have {pixels.shape[2]} channels, but {target.shape[2]} are needed")
         target[...] = pixels

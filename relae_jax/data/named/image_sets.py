@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from relae_jax.data.bundles import walk
-from relae_jax.data.cache import Arrays, cached
+from relae_jax.data.cache import Images, cached
 from relae_jax.data.images.cifar import is_cifar
 from relae_jax.data.images.idx import is_idx
 from relae_jax.data.images.reading import convert_images, read_images
@@ -20,10 +20,10 @@ PLACES = {
 """Where each set is looked for under RELAE_DATA_DIR."""
 
 
-def read_digits() -> Arrays:
+def read_digits() -> Images:
     """scikit-learn's 8 × 8 digits, whose ink runs from 0 to 16. Cached, because that import is slow."""
 
-    def convert() -> Arrays:
+    def convert() -> Images:
         from sklearn.datasets import load_digits
 
         digits = load_digits()
@@ -32,7 +32,7 @@ def read_digits() -> Arrays:
     return cached("digits", [], convert)
 
 
-def read_image_set(name: str) -> Arrays:
+def read_image_set(name: str) -> Images:
     for path in in_data_dir(PLACES[name]):
         # Only the original files count: a folder of JPEG copies is not this data set.
         if path.is_file() or any(is_idx(file) or is_cifar(file) for file in walk(path)):

@@ -4,16 +4,21 @@
 lookups here use the two functions beneath them, which read only local files and installed code.
 """
 
-import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from importlib.util import find_spec
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import naming, read_only_builder, registered
 
-from relae_jax.data.cache import Arrays, cache_dir, cached
+from relae_jax.data.cache import Images, cache_dir, cached
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.images.pictures import Size, common_shape, gather, resize, stack
 from relae_jax.data.images.reading import as_dataset
@@ -25,6 +30,10 @@ FORMAT = tfds.core.FileFormat.ARRAY_RECORD
 
 
 def read_tfds(name: str, options: DataOptions, size: Size | None, shape: tuple[int, ...] | None) -> Dataset:
+    if find_spec("array_record") is None:
+        raise InputError(
+            "tfds: sets need array_record, which is not installed; run: pip install array-record"
+        )
     builder = _prepared(name) or _prepare(name)
     features, splits = builder.info.features, builder.info.splits
     train = "train" if "train" in splits else next(iter(splits))
@@ -34,7 +43,7 @@ def read_tfds(name: str, options: DataOptions, size: Size | None, shape: tuple[i
     if not images:
         return _table(builder, [train, *tests[:1]], inputs, label, options)
 
-    def convert() -> Arrays:
+    def convert() -> Images:
         arrays = _images(builder, train, images[0], label, size, None)
         for split in tests:
             test = _images(builder, split, images[0], label, size, arrays["x"].shape[1:])
@@ -70,7 +79,9 @@ def _prepare(name: str) -> Any:
         kind = registered.imported_builder_cls(parsed.name)
     except registered.DatasetNotFoundError:
         raise unknown("tfds set", parsed.name, tfds.list_builders(with_community_datasets=False)) from None
-    import_extra("tensorflow", "tensorflow")
+    tensorflow = import_extra("tensorflow", "tensorflow")
+    with suppress(RuntimeError):  # the caller's own TensorFlow has started, and keeps what it has
+        tensorflow.config.set_visible_devices([], "GPU")  # or it would take the memory that JAX needs
     try:
         builder = kind(data_dir=cache_dir() / "tensorflow_datasets", file_format=FORMAT, **arguments)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
@@ -102,20 +113,20 @@ def _examples(builder: Any, split: str) -> Iterator[dict]:
 
 def _images(
     builder: Any, split: str, key: str, label: str | None, size: Size | None, shape: tuple[int, ...] | None
-) -> Arrays:
+) -> Images:
     features, labels = builder.info.features, []
     if features[key].np_dtype not in (np.uint8, np.uint16):
         raise InputError(f"the images of tfds:{builder.name} are not whole numbers; save them as .npy")
     if label and not isinstance(features[label], tfds.features.ClassLabel):
         label = None  # such as a segmentation mask
 
-    def pictures() -> Iterator[np.ndarray]:
+    def pictures() -> Iterator[list[np.ndarray]]:
         for example in _examples(builder, split):
             labels.append(example[label] if label else -1)
             picture = example[key][..., 0] if example[key].shape[2:] == (1,) else example[key]
-            yield resize(picture, size) if size else picture
+            yield [resize(picture, size) if size else picture]
 
-    decoded = gather(pictures(), builder.info.splits[split].num_examples)
+    decoded = [frames[0] for frames in gather(pictures(), builder.info.splits[split].num_examples)]
     arrays = {"x": stack(decoded, shape or common_shape(decoded))}
     return arrays | {"y": np.array(labels)} if min(labels) >= 0 else arrays
 
@@ -124,38 +135,15 @@ def _table(
     builder: Any, splits: list[str], inputs: list[str], label: str | None, options: DataOptions
 ) -> Dataset:
     """Read the splits as one table, so that they share their columns, and part them again."""
-    import pandas as pd
-
     from relae_jax.data.loading import load_data
 
-    keys = [*inputs, label] if label else inputs
+    keys, features = [*inputs, label] if label else inputs, builder.info.features
     examples = (example for split in splits for example in _examples(builder, split))
-    frame = pd.DataFrame(dict(_cells((key, example[key]) for key in keys)) for example in examples)
+    frame = pd.json_normalize([{key: example[key] for key in keys} for example in examples], sep="/")
+    frame = frame[sorted(frame, key=lambda column: keys.index(column.partition("/")[0]))]
     for column in frame:
-        feature = builder.info.features
-        for part in column.split("/"):
-            feature = feature[part] if isinstance(feature, tfds.features.FeaturesDict) else feature
-        if isinstance(feature, tfds.features.ClassLabel):
+        if isinstance(feature := reduce(getitem, column.split("/"), features), tfds.features.ClassLabel):
             frame[column] = pd.Categorical.from_codes(frame[column], feature.names)
     whole = load_data(frame, label or "none", categorical=options.categorical, missing=options.missing)
-    if len(whole) != len(frame):
-        raise InputError(f"some rows of tfds:{builder.name} have no label; save the others as a table")
     count = builder.info.splits[splits[0]].num_examples
-    test = _part(whole, slice(count, None)) if len(splits) > 1 else None
-    return dataclasses.replace(_part(whole, slice(count)), test=test)
-
-
-def _cells(items: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Nested features and vectors as single cells: features/age, embedding/0, ..."""
-    for name, value in items:
-        if isinstance(value, dict) or np.ndim(value):
-            parts = value.items() if isinstance(value, dict) else enumerate(np.ravel(value))
-            yield from _cells((f"{name}/{key}", part) for key, part in parts)
-        else:
-            yield name, value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def _part(dataset: Dataset, rows: slice) -> Dataset:
-    y = None if dataset.y is None else dataset.y[rows]
-    ids = dataset.ids and {name: column[rows] for name, column in dataset.ids.items()}
-    return dataclasses.replace(dataset, x=dataset.x[rows], y=y, ids=ids)
+    return replace(whole.take(slice(count)), test=whole.take(slice(count, None)) if splits[1:] else None)

@@ -1,4 +1,4 @@
-"""Files of arrays: .npy, .npz, sparse .npz, .mat and .h5ad."""
+"""Files of arrays: .npy, .npz, sparse .npz, .mat, HDF5 and AnnData."""
 
 import re
 import warnings
@@ -7,17 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from relae_jax.data.arrays import Arrays, array_table, as_array
-from relae_jax.data.dataset import Column, Matrix
+from relae_jax.data.dataset import Matrix
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.frames import frame_table
-from relae_jax.data.tables.roles import LABEL_NAMES
-from relae_jax.data.tables.table import Table, distinct_names, listed, match_names
-from relae_jax.errors import InputError, check_limit, import_extra, unknown
+from relae_jax.data.tables.roles import LABEL_NAME, SUBJECT_NAME
+from relae_jax.data.tables.sparse_files import cells_by_genes
+from relae_jax.data.tables.table import Table, distinct_names, find_name, listed
+from relae_jax.errors import InputError, check_limit, import_extra
 
 INPUT_KEYS = ("x", "data", "features", "images", "inputs", "fea", "arr0", "")
 LABEL_KEYS = ("y", "labels", "label", "targets", "target", "class", "classes", "gnd", "arr1")
@@ -78,11 +80,14 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
     """Tell inputs, labels and a test split apart by names such as X, y, x_train and test_labels."""
 
     def parts(key: str) -> tuple[bool, str]:
-        plain = re.sub(r"[\W_]", "", key.casefold())
+        plain = re.sub(r"^(?!train|test).*/|[\W_]", "", key.casefold())  # an HDF5 group's name does not count
         return "test" in plain, re.sub("train(ing)?|test(ing)?", "", plain)
 
     def find(stems: Sequence[str], test: bool) -> str | None:
-        return next((key for stem in stems for key in keys if parts(key) == (test, stem)), None)
+        found = next(
+            filter(None, ([key for key in keys if parts(key) == (test, stem)] for stem in stems)), []
+        )
+        return found[0] if len(found) == 1 else None
 
     def split(key: str, test: bool) -> Arrays:
         x, label = as_array(load(key), source), find(LABEL_KEYS, test)
@@ -90,13 +95,13 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
         note = f"inputs from {key!r} (--key)"
         # MATLAB's habit is one sample to a column, which the labels' count gives away.
         counts = load(label).shape if label and x.ndim > 1 else ()
-        if counts and x.shape[0] not in counts and x.shape[-1] == max(counts):
+        if counts and not options.transpose and x.shape[0] not in counts and x.shape[-1] == max(counts):
             x = as_array(x.T if x.ndim == 2 else np.moveaxis(x, -1, 0), source)
             note += ", whose last axis counts the rows, as the labels show"
 
         def other(name: str) -> Table:
             values = load(name)
-            turned = values.ndim == 2 and values.shape[0] != x.shape[0] == values.shape[1]
+            turned = values.ndim == 2 and values.shape[0] != x.shape[-options.transpose] == values.shape[1]
             return array_table(values.T if turned else values, f"{source}, array {name!r}", options)
 
         # In the test split, --label y_train means y_test.
@@ -104,12 +109,10 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
         others = {name: partial(other, twins[name] or name) for name in keys if name != key}
         rest = [name for name in others if name != label and not parts(name)[0]]
         note += f"; the file also holds {listed(rest)}" if rest else ""
-        return Arrays(source, x, others, label, notes=(note,))
+        return Arrays(source, x, notes=(note,), others=others, label=label)
 
     if options.key is not None:
-        if (position := match_names([options.key], keys)[0]) is None:
-            raise unknown("array", options.key, keys)
-        key: str | None = keys[position]
+        key: str | None = find_name(options.key, keys, "array")
     else:
         unlabelled = [key for key in keys if parts(key)[1] not in LABEL_KEYS and key != options.label]
         alone = keys if len(keys) == 1 else unlabelled if len(unlabelled) == 1 else [None]
@@ -122,19 +125,63 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
     return replace(arrays, test=split(test_key, True)) if test_key else arrays
 
 
-def read_h5ad(path: Path, options: DataOptions) -> Arrays:
+def read_hdf5(path: Path, options: DataOptions) -> Arrays:
+    """AnnData's layout, 10x's, or else named arrays."""
+    import h5py
+
+    def load(key: str) -> np.ndarray:
+        with h5py.File(path) as file:
+            return np.asarray(
+                (file[key].asstr() if h5py.check_string_dtype(file[key].dtype) else file[key])[()]
+            )
+
+    anndata = import_extra("anndata", "h5ad") if path.suffix.lower() == ".h5ad" else None
+    with h5py.File(path) as file:
+        if anndata or file.attrs.get("encoding-type") == "anndata":
+            with warnings.catch_warnings(
+                action="ignore"
+            ):  # about parts of older files that are not used here
+                return from_anndata(import_extra("anndata", "h5ad").read_h5ad(path), path.name, options)
+        if any("pandas_type" in item.attrs for item in file.values()):
+            raise InputError(f"{path.name} was written by pandas' to_hdf; save it with to_parquet or to_csv")
+        runs = {name: own for name, own in file.items() if isinstance(own, h5py.Group) and "barcodes" in own}
+        if runs:
+            run = runs[
+                find_name(options.key or (min(runs) if len(runs) == 1 else "?"), runs, "genome (--key)")
+            ]
+            x = scipy.sparse.csc_array(
+                tuple(run[part][()] for part in ("data", "indices", "indptr")), run["shape"][()]
+            )
+            x.check_format()
+            genes = run["features/name" if "features" in run else "gene_names"]
+            return cells_by_genes(path.name, x, genes.asstr()[()], run["barcodes"].asstr()[()])
+        keys: list[str] = []
+        file.visititems(lambda key, item: keys.append(key) if getattr(item, "shape", ()) else None)
+    return _from_named(path.name, keys, load, options)
+
+
+def from_anndata(data: Any, source: str, options: DataOptions) -> Arrays:
     """Cells are rows and genes are columns; the label, group and time are columns of `obs`."""
-    anndata = import_extra("anndata", "h5ad")
-    with warnings.catch_warnings(action="ignore"):  # about parts of older files that are not used here
-        data = anndata.read_h5ad(path)
+    data = data.to_memory() if data.isbacked else data
     layers = {"X": data.X, **{name: layer for name, layer in data.layers.items() if name}, **data.obsm}
-    layers = {name: layer for name, layer in layers.items() if layer is not None}
-    if (position := match_names([options.key or "X"], list(layers))[0]) is None:
-        raise unknown("layer (--key)", options.key or "X", layers)
-    key = list(layers)[position]
-    genes = None if key in data.obsm else tuple(map(Column, distinct_names(map(str, data.var_names))))
-    others = {name: partial(frame_table, data.obs[[name]], path.name, options) for name in data.obs}
-    label = next((name for name in others if name.casefold() in LABEL_NAMES), None)
+    key = find_name(
+        options.key or "X", (name for name in layers if layers[name] is not None), "layer (--key)"
+    )
+    genes = None if key in data.obsm else distinct_names(map(str, data.var_names))
+    cell = data.obs_names.name or "cell"
+
+    def annotation(name: str) -> Table:
+        return frame_table(data.obs[[name]].rename_axis("id"), source, options, with_index=True)
+
+    others = {name: partial(annotation, name) for name in data.obs}
+    label = next(filter(LABEL_NAME.fullmatch, others), None)
+    ids = {cell: data.obs_names.to_numpy(object)}
+    ids |= {
+        n: data.obs[n].astype("string").fillna("").to_numpy(object)
+        for n in others
+        if SUBJECT_NAME.fullmatch(n)
+    }
     note = f"inputs from {key!r} (--key); annotations: {listed(others, 12) or 'none'}"
-    ids = {data.obs_names.name or "cell": data.obs_names.to_numpy(object)}
-    return Arrays(path.name, as_array(layers[key], path.name), others, label, genes, ids, notes=(note,))
+    return Arrays(
+        source, as_array(layers[key], source), genes, notes=(note,), others=others, label=label, ids=ids
+    )

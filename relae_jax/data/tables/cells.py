@@ -77,17 +77,9 @@ def find_decimal(frame: pd.DataFrame, source: str, suspects: str = ",") -> str:
     return mark or "."
 
 
-def is_numeric(dtype: Any) -> bool:
-    return dtype.kind in "biuf"
-
-
 def text_positions(frame: pd.DataFrame) -> list[int]:
     """The columns of strings or mixed objects."""
-    return [
-        position
-        for position, dtype in frame.dtypes.items()
-        if dtype.kind in "OSU" and not isinstance(dtype, pd.CategoricalDtype)
-    ]
+    return [p for p, dtype in frame.dtypes.items() if dtype.kind in "OSU" and dtype != "category"]
 
 
 def plain(cell: str) -> str:

@@ -21,7 +21,7 @@ DATE = re.compile(
 
 
 def holds_dates(column: pd.Series) -> bool:
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+    if column.dtype.kind != "O" or column.dtype == "category":
         return column.dtype.kind == "M"
     cells = column.dropna().iloc[:100].tolist()
     return bool(cells) and all(isinstance(cell, datetime.date) or DATE.fullmatch(str(cell)) for cell in cells)
@@ -29,7 +29,7 @@ def holds_dates(column: pd.Series) -> bool:
 
 def read_dates(table: Table, position: int, date_format: str | None) -> np.ndarray:
     """(n,) seconds, NaN where missing. Stops where day and month could be either way round."""
-    column = table.frame[position]
+    column = table[position]
     if column.dtype.kind == "M":
         return _seconds(pd.to_datetime(column, utc=True))
     present = column.notna().to_numpy()

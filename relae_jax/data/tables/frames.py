@@ -1,17 +1,31 @@
 """Tables that come with names and types: DataFrames, Parquet, ARFF and OpenML."""
 
-import dataclasses
 import re
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
-from relae_jax.data.tables.table import Table, distinct_names
+from relae_jax.data.tables.roles import find_ids, holds_words
+from relae_jax.data.tables.table import Table, distinct_names, without
 from relae_jax.data.tables.text import read_utf8
+from relae_jax.data.tables.vectors import spread_vectors
 from relae_jax.errors import InputError, check_limit, import_extra
+
+
+def as_pandas(data: Any) -> Any:
+    """A Polars or Arrow table or column as pandas'; anything else as it is."""
+    if type(data).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+        return data
+    import narwhals
+
+    found = narwhals.from_native(data, allow_series=True, pass_through=True)
+    return (found.collect() if isinstance(found, narwhals.LazyFrame) else found).to_pandas()
 
 
 def frame_table(frame: pd.DataFrame, source: str, options: DataOptions, with_index: bool = False) -> Table:
@@ -20,32 +34,49 @@ def frame_table(frame: pd.DataFrame, source: str, options: DataOptions, with_ind
     if frame.empty:
         raise InputError(f"{source} holds no data: its shape is {frame.shape}")
     names = [
-        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns
+        " ".join(map(str, n)).strip() if isinstance(n, tuple) else str(n) for n in frame.columns.tolist()
     ]
-    named = frame.columns.dtype.kind not in "iu" or list(frame.columns) != list(range(len(names)))
-    if with_index and named and not (isinstance(frame.index, pd.RangeIndex) and frame.index.name is None):
-        names = [str(name or "") for name in frame.index.names] + names
-        frame = pd.concat([frame.index.to_frame(index=False), frame.reset_index(drop=True)], axis=1)
+    named, index = not frame.columns.equals(pd.RangeIndex(len(names))), frame.index
+    if (
+        with_index
+        and (index.name or not index.equals(pd.RangeIndex(len(frame))))
+        and (named or index.dtype.kind == "O")
+    ):
+        names, named = [str(name or "") for name in index.names] + names, True
+        frame = pd.concat([index.to_frame(index=False), frame.reset_index(drop=True)], axis=1)
     frame = frame.set_axis(range(len(names)), axis=1).set_axis(pd.RangeIndex(len(frame)))
-    for position, dtype in frame.dtypes.items():
-        first = frame[position].dropna().iloc[:1].tolist() if dtype.kind in "Oc" else []
-        if first and isinstance(first[0], list | dict | set | np.ndarray | complex):
-            raise InputError(
-                f"{source}, column {names[position]!r} holds a {type(first[0]).__name__} in each cell; "
-                "give each real number a column of its own"
-            )
-    frame = cells.tidy(frame, options, missing=("",))
-    return Table(source, frame, distinct_names(names) if named else None, typed=True)
+    table = spread_vectors(Table(source, frame, distinct_names(names) if named else None, typed=True))
+    return replace(table, values=cells.tidy(table.values, options, missing=("",)))
+
+
+def transposed(table: Table) -> Table:
+    """The header becomes the IDs, and the first column of IDs or words the names. The others are left out."""
+    is_named = bool(find_ids(table, [0]))
+    front = list(takewhile(lambda p: holds_words(table, p) or (is_named and not p), range(table.width)))
+    samples = table.select(without(range(table.width), front))
+    frame = samples.values.T.reset_index(drop=True).set_axis(range(1, len(table) + 1), axis=1)
+    names = (
+        [cells.spell(name) for name in table[front[0]].fillna("NA")]
+        if front
+        else list(map(str, range(len(table))))
+    )
+    if samples.names:
+        frame, names = pd.concat([pd.Series(samples.names, name=0), frame], axis=1), ["id", *names]
+    notes = (*table.notes, "each column of the file is a row (--transpose)")
+    has_names = front or samples.names
+    return Table(
+        table.source, frame, distinct_names(names) if has_names else None, notes=notes, decimal=table.decimal
+    )
 
 
 def read_parquet(path: Path, options: DataOptions) -> Table:
     import_extra("pyarrow", "parquet")
-    stored = pd.read_parquet(path, engine="pyarrow")
-    table = frame_table(stored, path.name, options, with_index=True)
+    table = frame_table(pd.read_parquet(path, engine="pyarrow"), path.name, options, with_index=True)
     # Strings may be numbers that an earlier program failed to read, so they are judged as text files' are.
-    frame = cells.tidy(table.frame, options).set_axis(pd.RangeIndex(1, len(table) + 1))
+    stored = table.values.set_axis(pd.RangeIndex(1, len(table) + 1))
+    frame = cells.tidy(stored, options)
     decimal = options.decimal or cells.find_decimal(frame, path.name)
-    return dataclasses.replace(table, frame=frame, decimal=decimal, typed=False)
+    return replace(table, values=frame, decimal=decimal, typed=False, written=stored.__getitem__)
 
 
 def read_arff(path: Path, options: DataOptions) -> Table:
@@ -61,10 +92,8 @@ def read_arff(path: Path, options: DataOptions) -> Table:
     frame = pd.DataFrame(content["data"], columns=names)
     nominal = {name: "category" for name, kind in content["attributes"] if isinstance(kind, list)}
     table = frame_table(frame.astype(nominal), path.name, options)
-    frame = table.frame.set_axis(pd.RangeIndex(1, len(table) + 1))
-    return dataclasses.replace(
-        table, frame=frame, label=(len(names) - 1,) if isinstance(kinds[-1], list) else ()
-    )
+    label = (len(names) - 1,) if isinstance(kinds[-1], list) else ()
+    return replace(table, values=table.values.set_axis(pd.RangeIndex(1, len(table) + 1)), label=label)
 
 
 def read_openml(name: str, options: DataOptions) -> Table:
@@ -72,13 +101,9 @@ def read_openml(name: str, options: DataOptions) -> Table:
     from sklearn.datasets import fetch_openml
 
     title, _, version = name.partition(":")
-    which = (
-        {"data_id": int(name)}
-        if name.isdigit()
-        else {"name": title, "version": int(version) if version.isdigit() else "active"}
-    )
+    which = {"name": title, "version": int(version) if version.isdigit() else "active"}
     try:
-        bunch = fetch_openml(**which, as_frame="auto")
+        bunch = fetch_openml(**({"data_id": int(name)} if name.isdigit() else which), as_frame="auto")
     except (OSError, ValueError) as error:
         raise InputError(f"cannot fetch openml:{name}: {' '.join(str(error).split())}") from error
     frame = bunch.frame
@@ -87,6 +112,4 @@ def read_openml(name: str, options: DataOptions) -> Table:
         if bunch.target_names:
             frame[bunch.target_names] = np.reshape(bunch.target, (len(frame), -1))
     table = frame_table(frame, f"openml:{name}", options)
-    return dataclasses.replace(
-        table, label=tuple(frame.columns.get_loc(target) for target in bunch.target_names)
-    )
+    return replace(table, label=tuple(frame.columns.get_loc(target) for target in bunch.target_names))

@@ -1,29 +1,18 @@
 """Giving each column its part (input, label, ID, group or time), and saying what was assumed."""
 
-import dataclasses
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-import pandas as pd
-
-from relae_jax.data import arrays
+from relae_jax.data import arrays, leaks
 from relae_jax.data.arrays import Arrays
 from relae_jax.data.dataset import Column, Dataset
-from relae_jax.data.options import DataOptions
+from relae_jax.data.matching import conform_content
+from relae_jax.data.options import DataOptions, Version1Options
 from relae_jax.data.tables import roles
-from relae_jax.data.tables.columns import fit_inputs, read_ids, read_text
-from relae_jax.data.tables.formats import Content
-from relae_jax.data.tables.labels import (
-    Labels,
-    Picked,
-    describe_labels,
-    label_columns,
-    read_groups,
-    read_time,
-)
-from relae_jax.data.tables.table import Table, counted, find_columns, listed, match_names, positional_name
-from relae_jax.errors import InputError, unknown
+from relae_jax.data.tables.columns import fit_inputs, read_ids
+from relae_jax.data.tables.labels import label_columns, read_groups, read_time, with_labels
+from relae_jax.data.tables.pairing import pair_rows
+from relae_jax.data.tables.table import Content, Table, counted, listed, match_names, without
+from relae_jax.errors import InputError
 
 
 @dataclass
@@ -31,180 +20,108 @@ class Picker:
     """Finds the columns that flags point at, and remembers those that can no longer be inputs."""
 
     content: Content
-    taken: set[int] = dataclasses.field(default_factory=set)
+    options: DataOptions
+    taken: list[int] = field(default_factory=list)
+    keys: list[int] = field(default_factory=list)
+    """The columns by which the rows of another table were paired."""
+    notes: list[str] = field(default_factory=list)
 
-    def pick(self, spec: str) -> Picked:
+    def pick(self, spec: str) -> Table:
         """A column or a range; another sheet, array or annotation; or `SHEET!COLUMN`."""
         content, others = self.content, list(self.content.others)
-        is_column = match_names([spec], content.names or ())[0] is not None
         name, _, column = (spec, "", "") if spec in others else spec.partition("!")
         name = f"column {name}" if f"column {name}" in others else name  # a Dataset's unnamed ID
-        other = match_names([name], others)[0]
-        if other is not None and not (is_column and isinstance(content, Table)):
-            table = self.same_rows(content.others[others[other]]().trimmed())
-            return Picked(table, table.find(column)) if column else label_columns(table)
-        if others and not is_column and not set(spec) <= set("0123456789-:,") and "," not in spec:
-            raise InputError(
-                f"{content.source}: {unknown('column', spec, [*others, *(content.names or ())])}"
-            )
-        if isinstance(content, Table):
-            picked = Picked(content, content.find(spec))
-            self.taken.update(picked.positions)
-            return picked
-        positions = self.find(spec)
-        self.taken.update(positions)
-        table = arrays.array_table(content.x[:, positions], content.source, DataOptions())
-        if content.names or len(positions) == 1:
-            table = dataclasses.replace(table, names=tuple(map(content.name, positions)))
-        return Picked(table, list(range(len(positions))))
+        is_column = isinstance(content, Table) and match_names([spec], content.names or ()) != [None]
+        if (other := match_names([name], others)[0]) is not None and not is_column:
+            return self.paired(content.others[others[other]]().trimmed(), column or None)
+        self.taken += (positions := content.find(spec))
+        return content.select(positions)
 
-    def find(self, spec: str) -> list[int]:
-        content = self.content
-        if isinstance(content, Table):
-            return content.find(spec)
-        if content.x.ndim != 2:
-            raise InputError(f"{content.source} holds images, which have no column {spec!r}; see --labels")
-        return find_columns(spec, content.names, content.x.shape[1], content.source)
-
-    def find_all(self, specs: tuple[str, ...]) -> list[int]:
-        return sorted({position for spec in specs for position in self.find(spec)})
-
-    def same_rows(self, other: Table) -> Table:
-        if len(other) != len(self.content):
-            header = " beneath its header" if other.names and not other.typed else ""
-            raise InputError(
-                f"{other.source} has {counted(len(other), 'row')}{header}, but {self.content.source} has "
-                f"{len(self.content):,}; each row needs one, in the same order"
-            )
-        return other
+    def paired(self, other: Table, spec: str | None) -> Table:
+        """The columns `spec` of another table, or else its labels, in the order of the content's rows."""
+        wanted = other.find(spec) if spec else list(other.label)
+        other, keys = pair_rows(self.content, other, wanted, self.options)
+        self.keys += keys
+        self.notes += other.notes if isinstance(self.content, Table) or not self.content.others else ()
+        return other if wanted else label_columns(other)
 
 
-def interpret(content: Content, options: DataOptions, given: Picked | None) -> tuple[Dataset, Picked | None]:
-    """The rows without their labels, and the label columns. `given` are the labels of a second file."""
-    picker = Picker(content)
-    label = given
-    if given is not None:
-        picker.same_rows(given.table)
-    elif options.label is not None and not options.unlabelled:
-        label = picker.pick(options.label)
-    of_label = set(picker.taken)
-    group = None if options.group is None else picker.pick(options.group)
-    time = None if options.time is None else picker.pick(options.time)
-    dropped = picker.find_all(options.drop)
-    ids = sorted({*picker.find_all(options.ids or ()), *(picker.taken - of_label)})
-    width = content.width if isinstance(content, Table) else content.x.shape[1]
-    inputs = _without(range(width), [*of_label, *dropped, *ids])
-    assumed = label is None and not options.unlabelled
+def interpret(content: Content, options: DataOptions, second: Table | None) -> tuple[Dataset, Table | None]:
+    """The rows, and the columns that their labels came from. `second` is a file of labels."""
+    picker = Picker(content, options)
+    spec = options.label or (content.label if isinstance(content, Arrays) else None)
+    label = picker.paired(second, options.label) if second else None
+    if label is None and spec and not options.unlabelled:
+        label = picker.pick(spec)
+    of_label = list(picker.taken)
+    group, time = (picker.pick(spec) if spec else None for spec in (options.group, options.time))
+    dropped = content.find(*options.drop)
+    ids = sorted({*content.find(*options.ids or ()), *without(picker.taken, of_label), *picker.keys})
+    inputs = without(range(content.width), of_label, dropped, ids)
     copies = []
-
     if isinstance(content, Table):
-        categorical = set(picker.find_all(options.categorical))
         if options.ids is None:
-            spoken_for = [*categorical, *content.label, *roles.named_as_label(content, inputs)]
-            ids = sorted(ids + roles.find_ids(content, _without(inputs, spoken_for)))
-            inputs = _without(inputs, ids)
-        if assumed and (found := roles.find_label(content, inputs)):
-            label, inputs = Picked(content, found), _without(inputs, found)
-        elif label is not None and label.table is not content:
-            copies = _copies(content, inputs, label)
-            inputs = _without(inputs, copies)
-        _need_inputs(inputs, content)
-        x, columns = fit_inputs(content, inputs, options, categorical)
-        dataset = Dataset(x, columns=columns, ids=read_ids(content, ids))
-    else:
-        if assumed and content.label is not None:
-            label = picker.pick(content.label)
-        _need_inputs(inputs, content)
-        dataset = _array_inputs(content, inputs, ids)
+            spoken_for = (
+                content.find(*options.categorical),
+                content.label,
+                roles.named_as_label(content, inputs),
+            )
+            if not options.is_version_1:
+                roles.refuse_unclear(content, without(inputs, *spoken_for))
+            ids = sorted(ids + roles.find_ids(content, without(inputs, *spoken_for)))
+        inputs = without(inputs, ids)
+        if label is None and not options.unlabelled and (of_label := roles.find_label(content, inputs)):
+            label = content.select(of_label)
+        elif label is not None and not of_label:  # the labels come from elsewhere, but may be here too
+            named = set(match_names(label.names or (), content.names or ()))
+            copies = [p for p in inputs if p in named] + roles.named_as_label(content, inputs)
+        inputs = without(inputs, of_label, copies)
 
-    left_out = {
-        "as IDs or dates (--ids)": _without(ids, picker.taken),
-        "as a copy of the label": copies,
-        "(--drop)": dropped,
-    }
-    notes = [*content.notes]
-    notes += [f"left out {why}: {listed(map(content.name, some))}" for why, some in left_out.items() if some]
+    if isinstance(options, Version1Options) and options.columns:
+        dataset = conform_content(content, options.columns, [len(options.columns)], options)
+    else:
+        dataset = _inputs(content, inputs, options)
+    if label is not None:
+        dataset = with_labels(dataset, label, options)
+        if not options.is_version_1 and (found := leaks.renamings(dataset)):
+            copies += [inputs[position] for position in found]
+            inputs = without(inputs, copies)
+            rest = _inputs(content, inputs, options)
+            dataset = replace(dataset, x=rest.x, columns=rest.columns)
+    elif not options.unlabelled and not options.is_version_1:
+        leaks.refuse_likely_label(dataset, content, inputs)
+
+    left_out = {"as IDs or dates (--ids)": without(ids, picker.taken), "as a copy of the label": copies}
+    left_out["(--drop)"] = dropped
+    notes = [f"left out {why}: {listed(map(content.name, some))}" for why, some in left_out.items() if some]
     if coded := [p for p, column in zip(inputs, dataset.columns or (), strict=False) if column.categories]:
         notes.append(f"categories, to be one-hot (--categorical): {listed(map(content.name, coded))}")
     if missing := arrays.count_missing(dataset.x):
         notes.append(f"{counted(missing, 'missing cell')} (--missing), filled in from the training rows")
-    groups = None if group is None else read_groups(group)
-    if groups is not None:
-        notes.append(f"{counted(len(set(groups)), 'group')} by {group} (--group)")
-    if time is not None:
-        notes.append(f"in time order by {time} (--time)")
-    notes.append(_label_note(label, content, assumed))
-    times = None if time is None else read_time(time, options)
-    return dataclasses.replace(dataset, groups=groups, time=times, notes=tuple(notes)), label
+    if group:
+        dataset = replace(dataset, groups=(groups := read_groups(group)))
+        notes.append(f"{counted(len(set(groups)), 'group')} by {options.group} (--group)")
+    if time:
+        dataset = replace(dataset, time=read_time(time, options))
+        notes.append(f"in time order by {options.time} (--time)")
+    how = "--label" if second or options.label else "assumed; --label chooses another, or none"
+    names = label and (listed(label.names, 3) if label.names else options.label or label.source)
+    notes.append(f"label: {names} ({how})" if label else "no label (--label, --labels)")
+    own = read_ids(content.select(ids), range(len(ids))).values() if ids else ()
+    found_ids = getattr(content, "ids", {}) | dict(zip(map(content.name, ids), own, strict=True))
+    notes = [*content.notes, *notes, *picker.notes, *dataset.notes]
+    return replace(dataset, ids=found_ids or None, notes=tuple(notes)), label
 
 
-def _label_note(label: Picked | None, content: Content, assumed: bool) -> str:
-    if label is None:
-        return "no label (--label, --labels)"
-    table, where = label.table, str(label)
-    if not table.names and table.width == len(label.positions):
-        where = table.source
-    elif table.source != content.source:
-        where += f" of {table.source}"
-    return f"label: {where} ({'assumed; --label chooses another, or none' if assumed else '--label'})"
-
-
-def _without(positions: Iterable[int], removed: Iterable[int]) -> list[int]:
-    gone = set(removed)
-    return [position for position in positions if position not in gone]
-
-
-def _need_inputs(inputs: list[int], content: Content) -> None:
+def _inputs(content: Content, inputs: list[int], options: DataOptions) -> Dataset:
     if not inputs:
-        raise InputError(
-            f"{content.source} has no columns left as inputs beside its labels and IDs; "
-            "check --label, --ids and --delimiter"
-        )
-
-
-def _copies(table: Table, inputs: list[int], label: Picked) -> list[int]:
-    """Where the labels come from elsewhere, the data may still hold them, by their name or their values."""
-    names = [label.table.name(position) for position in label.positions] if label.table.names else []
-    found = {*match_names(names, table.names or ()), *roles.named_as_label(table, inputs)}
-    values = label.table.frame[label.positions[0]].to_numpy(object)
-    first = table.frame.iloc[:20].to_numpy(object)
-    alike = np.flatnonzero((np.where(pd.isna(first), None, first) == values[:20, None]).all(axis=0))
-    found.update(
-        p for p in alike.tolist() if len(values) >= 20 and table.frame[p].tolist() == values.tolist()
-    )
-    return [position for position in inputs if position in found]
-
-
-def _array_inputs(content: Arrays, inputs: list[int], ids: list[int]) -> Dataset:
-    x, columns = content.x, content.columns
-    if len(inputs) == x.shape[1]:
-        return Dataset(x, columns=columns, ids=content.ids)
-    columns = columns or tuple(Column(positional_name(p, x.shape[1])) for p in range(x.shape[1]))
-    named = dict(content.ids or {})
-    for position in ids:
-        table = arrays.array_table(x[:, [position]], content.source, DataOptions())
-        named[content.name(position)] = read_text(table, [0])[0].fillna("").to_numpy(object)
-    return Dataset(
-        arrays.take(x, inputs, axis=1), columns=tuple(columns[p] for p in inputs), ids=named or None
-    )
-
-
-def labelled(dataset: Dataset, labels: Labels, source: str) -> Dataset:
-    """With `y`, and without the rows that have none: a guessed label would be scored as if it were true."""
-    notes = dataset.notes
-    if not labels.present.any():
-        raise InputError(f"no row of {source} has a label; choose another --label, or give --label none")
-    if not labels.present.all():
-        rows = np.flatnonzero(labels.present)
-        notes += (
-            f"{counted(len(dataset) - len(rows), 'row')} with no label left out (--label none keeps all)",
-        )
-        dataset = dataclasses.replace(
-            dataset,
-            x=arrays.take(dataset.x, rows, axis=0),
-            ids=dataset.ids and {name: values[rows] for name, values in dataset.ids.items()},
-            groups=None if dataset.groups is None else dataset.groups[rows],
-            time=None if dataset.time is None else dataset.time[rows],
-        )
-    notes += (describe_labels(labels.y, labels.task),)
-    return dataclasses.replace(dataset, y=labels.y, task=labels.task, notes=notes)
+        fix = "check --label, --ids and --delimiter"
+        raise InputError(f"{content.source} has no columns left as inputs beside its labels and IDs; {fix}")
+    if isinstance(content, Table):
+        x, columns = fit_inputs(content, inputs, options)
+        return Dataset(x, columns=columns)
+    assert isinstance(content, Arrays)
+    if len(inputs) == content.width:
+        return Dataset(content.values, columns=content.columns)
+    columns = tuple(content.columns[p] if content.columns else Column(content.input_name(p)) for p in inputs)
+    return Dataset(arrays.take_columns(content.values, inputs), columns=columns)

@@ -12,83 +12,127 @@ from relae_jax.data.tables.dates import holds_dates
 from relae_jax.data.tables.table import Table, listed
 from relae_jax.errors import InputError
 
-LABEL_NAMES = frozenset({"label", "labels", "class", "target"})
-ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row[ _.]?(names?|number)|no\.?|#|date|timestamp"
-    r"|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]|__index_level_\d+__"
+LABEL_NAME = re.compile(r"labels?|class|target", re.I)
+LIKELY_LABEL_NAME = re.compile(
+    r"y|outcome|response|diagnosis|survived|churn|y_true|ground[ _]?truth|(.+[ _.-])?(label|target)([ _.-].+)?",
+    re.I,
 )
+SUBJECT_NAME = re.compile(
+    r"(subj(ect)?|patient|participant|donor|speaker|person|individual|user)[ _.-]?(id|no|number|code|name|#)?",
+    re.I,
+)
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|date|timestamp)|.*[a-z]I[dD]")
+INDEX_NAME = re.compile(r"|unnamed: 0(\.\d+)?|__index_level_\d+__|row[ _.]?(names?|number)", re.I)
+COUNTER_NAME = re.compile(r"(?i:index|idx|#|row|record|sample)|[Nn]o\.?")  # or else a measurement
+QUANTITY = re.compile(r"([<>≤≥~]=? ?)?[-+]?\d+(?:[.,]\d+)? ?([^\W\d_][^\d\s]{0,9}\d?|[°%+].?)?")
 
 
 def find_ids(table: Table, candidates: Sequence[int]) -> list[int]:
-    """Columns named as IDs, a row number in front, dates, and text that few rows share."""
-    dtypes, names = table.frame.dtypes.tolist(), table.names
+    """Columns named as IDs, a row number in front, dates, and text that names rows."""
 
     def is_id(position: int) -> bool:
-        named = names is not None and bool(
-            ID_NAME.fullmatch(names[position]) or (position == 0 and not names[0])
-        )
-        if not cells.is_numeric(dtypes[position]):
-            column = table.frame[position]
-            if named or holds_dates(column) or _names_rows(table, position):
-                return True
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                return False
-        if not named and position > 0:
+        name = table.names[position] if table.names and (table.names[position] or not position) else "?"
+        named = bool(ID_NAME.fullmatch(name) or INDEX_NAME.fullmatch(name))
+        is_subject, may_count = SUBJECT_NAME.fullmatch(name), COUNTER_NAME.fullmatch(name)
+        if table.kinds[position] in "biuf" and position and not (named or is_subject or may_count):
             return False
-        values = pd.to_numeric(table.frame[position], errors="coerce").to_numpy(np.float64, na_value=np.nan)
-        if named:
-            return bool((np.isnan(values) | (values == np.round(values))).all())
-        return _numbers_rows(table, values)
+        column = table[position]
+        if holds_dates(column) or (is_subject and column.nunique() > 4 and column.dtype.kind != "f"):
+            return True
+        if column.dtype.kind not in "biuf" and (named or holds_words(table, position)):
+            return named or _names_rows(column.dropna(), position)
+        values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        if (values != values.round())[~np.isnan(values)].any():
+            return False
+        return named or (
+            bool(may_count or not position) and _numbers_rows(table, position, values, may_count)
+        )
 
     return list(filter(is_id, candidates))
 
 
-def _numbers_rows(table: Table, first: np.ndarray) -> bool:
+def _numbers_rows(table: Table, position: int, values: np.ndarray, may_count: object) -> bool:
     """1, 2, 3 or 007, 012; in a longer table, also shuffled or with some rows gone."""
-    if not (np.isfinite(first) & (first == np.round(first))).all() or len(np.unique(first)) < len(first):
+    if not np.isfinite(values).all() or len(np.unique(values)) < len(values):
         return False
-    if len(first) >= 30 and (np.ptp(first) < 3 * len(first) or (np.diff(first) > 0).all()):
+    steps, is_long = np.diff(values), len(values) >= 30
+    if (is_long and np.ptp(values) < 3 * len(values)) or (may_count and (steps > 0).all()):
         return True
-    if len(first) > 3 and first[0] in (0, 1) and (np.diff(first) == 1).all():
+    if len(values) > 3 and values[0] in (0, 1) and (steps == 1).all():
         return True
-    return any(re.fullmatch(r"0\d+", cell) for cell in read_text(table, [0])[0])
+    return any(re.fullmatch(r"0\d+", cell) for cell in read_text(table, [position])[0])
 
 
-def _names_rows(table: Table, position: int) -> bool:
-    column = table.frame[position].dropna()
-    if isinstance(column.dtype, pd.CategoricalDtype) or not holds_words(table, position):
+def _names_rows(text: pd.Series, position: int) -> bool:
+    """Most rows have their own word, or there are many codes such as MUSK-188."""
+    distinct = text.unique()
+    if text.dtype == "category" or len(text) <= (1 if position == 0 else 5):
         return False
-    distinct = column.nunique()
-    nearly_all = distinct > 0.9 * len(column) and len(column) > (1 if position == 0 else 5)
-    return nearly_all or distinct > max(50, len(column) / 10)
+    if len(distinct) > 0.9 * len(text) or len(distinct) > max(50, len(text) / 2):
+        return True
+    are_codes = all(re.search(r"\d", str(word)) for word in distinct[:50])
+    return len(distinct) > max(50, len(text) / 10) and (are_codes or len(distinct) > 1000)
+
+
+def refuse_unclear(table: Table, candidates: Sequence[int]) -> None:
+    """Stop at a column that may as well be a measurement as an ID or a category."""
+    for position in (p for p in candidates if table.kinds[p] == "O" or not (p or table.names)):
+        column, flag = table[position], table.argument(position)
+        if column.dtype.kind in "iu":
+            if len(column) >= 30 and (np.diff(column) > 0).all() and not find_ids(table, [0]):
+                fix = "give --ids 0 if it numbers the rows, or --ids alone if it is an input"
+                raise InputError(f"{table.source}: column 0 holds whole numbers that only rise; {fix}")
+        elif column.dtype != "category" and not ID_NAME.fullmatch(table.name(position)):
+            distinct = [str(value) for value in column.dropna().unique()[:200]]
+            found = [match for match in map(QUANTITY.fullmatch, distinct) if match]
+            marked = [match[0] for match in found if match[1] or match[2]]
+            is_measured = len(found) > 10 or any(re.search(r"\d[.,]\d", word) for word in marked)
+            is_plain = not marked and (table.typed or not holds_words(table, position))
+            if (
+                is_measured
+                and 2 * len(found) > len(distinct)
+                and len({m[2] for m in found}) < 4
+                and not is_plain
+            ):
+                word = next(iter(marked or [word for word in distinct if not cells.is_number(word)]), "")
+                raise InputError(
+                    f"{table.source}: column {flag} holds numbers mixed with text, such as {word!r}; "
+                    f"write plain numbers, or give --missing, --categorical {flag} or --drop {flag}"
+                )
 
 
 def holds_words(table: Table, position: int) -> bool:
     """Whether the column is categories, or text that mostly does not spell numbers."""
-    column = table.frame[position]
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return column.dtype.kind == "O"
-    sample = column.dropna().iloc[:200].tolist()
+    if table.kinds[position] != "O" or table[position].dtype == "category":
+        return table.kinds[position] == "O"
+    sample = table[position].dropna().iloc[:200].tolist()
     words = [c for c in sample if isinstance(c, str) and (table.typed or not cells.is_number(c))]
     return 2 * sum(word.casefold() not in cells.TRUTH for word in words) > len(sample)
 
 
-def named_as_label(table: Table, candidates: Sequence[int]) -> list[int]:
-    return [position for position in candidates if table.name(position).strip().casefold() in LABEL_NAMES]
+def named_as_label(table: Table, candidates: Sequence[int], name: re.Pattern[str] = LABEL_NAME) -> list[int]:
+    return [position for position in candidates if name.fullmatch(table.name(position).strip())]
 
 
 def find_label(table: Table, candidates: Sequence[int]) -> list[int]:
-    """A column named as the label, the one that the format marks, or the only text column if it is last."""
+    """The column that the format marks or that is named as the label, or the only text if it is last."""
     named, marked = named_as_label(table, candidates), [p for p in table.label if p in candidates]
     if len(candidates) < 2:
         return []
     if marked and (not named or set(named) & set(marked)):
         return marked
-    if len(named) > 1:
+    words = [p for p in candidates if holds_words(table, p)]
+    last, likely = (
+        words if words == [candidates[-1]] else [],
+        named_as_label(table, candidates, LIKELY_LABEL_NAME),
+    )
+    names = {table.name(position).casefold() for position in candidates}
+    if "x" in names and ("z" in names or last or len(likely) > 1):  # then y is a coordinate
+        likely = [position for position in likely if table.name(position).casefold() != "y"]
+    found = named or sorted({*likely, *last})
+    if len(found) > 1 or (found and not named and not last and table[found[0]].nunique() > 30):
         raise InputError(
-            f"{table.source}: any of {listed(map(table.name, named))} may be the label; "
-            "choose one with --label and --drop the others, or give --label none"
+            f"{table.source}: {listed(map(table.name, found))} may be the label; "
+            f"give --label {table.argument(found[0])} or another, or --label none"
         )
-    dtypes = table.frame.dtypes.tolist()
-    words = [p for p in candidates if not cells.is_numeric(dtypes[p]) and holds_words(table, p)]
-    return named or (words if words == [candidates[-1]] else [])
+    return found

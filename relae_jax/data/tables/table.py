@@ -1,24 +1,83 @@
-"""Cells as a reader found them, and the ways to point at a column."""
+"""What a reader found in a source, and the ways to point at its columns."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from relae_jax.errors import InputError, unknown
 
+POSITIONAL_NAME = re.compile(r"column (\d+) of 0:(\d+)")
+"""An input's name where there is no header. It records the layout, for matching later files."""
+
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Content:
+    """Rows and columns that have no roles yet: a `Table` of cells, or `Arrays` of numbers."""
+
     source: str
     """What messages call it."""
-    frame: pd.DataFrame
-    """Columns are labelled by position, and rows by their number in the file. Missing cells are NaN."""
+    values: Any
     names: tuple[str, ...] | None = None
     """None without a header; a column that the header leaves blank has the name ""."""
+    _: KW_ONLY
     notes: tuple[str, ...] = ()
+    others: Mapping[str, Callable[[], "Table"]] = field(default_factory=dict)
+    """The file's other sheets, arrays or annotations, by name."""
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def select(self, positions: Sequence[int]) -> "Table":
+        raise NotImplementedError
+
+    def name(self, position: int) -> str:
+        return (self.names and self.names[position]) or f"column {position}"
+
+    def input_name(self, position: int) -> str:
+        return self.name(position) if self.names else f"column {position} of 0:{self.width}"
+
+    def argument(self, position: int) -> str:
+        """The column as one would type it after a flag."""
+        name = (self.names and self.names[position]) or str(position)
+        return name if re.fullmatch(r"[\w.-]+", name) else repr(name)
+
+    def find(self, *specs: str) -> list[int]:
+        """The positions that names, positions, ranges such as `-2:` or lists such as `a,b` stand for."""
+        return [position for spec in specs for position in self._find(spec)]
+
+    def _find(self, spec: str) -> list[int]:
+        names, width, source = self.names, self.width, self.source
+        if self.values.ndim != 2:
+            raise InputError(f"{source} holds images, which have no column {spec!r}; see --labels")
+        if names and (position := match_names([spec], names)[0]) is not None:
+            return [position]
+        if re.fullmatch(r"(-?\d+)?:(-?\d+)?|-?\d+", spec):
+            bounds = [int(bound) if bound else None for bound in spec.split(":")]
+            span = slice(*bounds) if ":" in spec else slice(int(spec), int(spec) + 1 or None)
+            if any(abs(bound or 0) > width for bound in bounds) or not range(width)[span]:
+                raise InputError(f"{source} has no column {spec}: its {width} columns are 0 to {width - 1}")
+            return list(range(width)[span])
+        if "," in spec:
+            return self.find(*spec.split(","))
+        if not names and not self.others:
+            raise InputError(
+                f"{source} has no column names, so none is {spec!r}; give a position, such as -1"
+            )
+        raise InputError(f"{source}: {unknown('column', spec, [*self.others, *(names or ())])}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table(Content):
+    """`values` is a DataFrame with NaN in missing cells, labelled by the file's row and column numbers."""
+
     decimal: str = "."
     typed: bool = False
     """Whether text is a category even where it spells a number."""
@@ -27,58 +86,28 @@ class Table:
     margins: tuple[int, int] = (0, 0)
     """How many empty columns stand at the left and at the right, as after a delimiter that ends each line."""
     written: Callable[[list[int]], pd.DataFrame] | None = None
-    """Gives columns as the file spells them, where `frame` has turned 007 into 7."""
-    others: Mapping[str, Callable[[], "Table"]] = field(default_factory=dict)
-    """The file's other sheets."""
+    """Gives the columns with these labels as the file spells them, where `values` has 7 for 007."""
 
-    def __len__(self) -> int:
-        return len(self.frame)
+    def __getitem__(self, position: int) -> pd.Series:
+        return self.values.iloc[:, position]
 
-    @property
-    def width(self) -> int:
-        return self.frame.shape[1]
+    @cached_property
+    def kinds(self) -> list[str]:
+        """Each column's NumPy kind: one of "biuf" for numbers, and "O" for text and categories."""
+        return [dtype.kind for dtype in self.values.dtypes]
 
-    def name(self, position: int) -> str:
-        return (self.names and self.names[position]) or f"column {position}"
-
-    def argument(self, position: int) -> str:
-        """The column as one would type it after a flag."""
-        name = (self.names and self.names[position]) or str(position)
-        return name if re.fullmatch(r"[\w.-]+", name) else repr(name)
-
-    def place(self, row: int, position: int) -> str:
-        column = f"column {self.names[position]!r}" if self.names else f"column {position}"
-        return f"{self.source}, row {self.frame.index[row]}, {column}"
-
-    def find(self, spec: str) -> list[int]:
-        return find_columns(spec, self.names, self.width, self.source)
+    def select(self, positions: Sequence[int]) -> "Table":
+        names = self.names and tuple(self.names[position] for position in positions)
+        return replace(self, values=self.values.iloc[:, positions], names=names, label=(), margins=(0, 0))
 
     def trimmed(self) -> "Table":
-        """Without the empty margins."""
-        left, right = self.margins
-        if not left and not right:
-            return self
-        kept, written = slice(left, self.width - right), self.written
-
-        def shifted(positions: list[int]) -> pd.DataFrame:
-            assert written is not None
-            return written([position + left for position in positions]).set_axis(positions, axis=1)
-
-        return dataclasses.replace(
-            self,
-            frame=self.frame.iloc[:, kept].set_axis(range(self.width - left - right), axis=1),
-            names=self.names and self.names[kept],
-            margins=(0, 0),
-            written=written and shifted,
+        return (
+            self.select(range(self.margins[0], self.width - self.margins[1])) if any(self.margins) else self
         )
 
-
-def positional_name(position: int, width: int) -> str:
-    """An input's name where there is no header. It records the layout, for matching later files."""
-    return f"column {position} of 0:{width}"
-
-
-POSITIONAL_NAME = re.compile(r"column (\d+) of 0:(\d+)")
+    def place(self, row: int, position: int) -> str:
+        column = repr(self.names[position]) if self.names else self.values.columns[position]
+        return f"{self.source}, row {self.values.index[row]}, column {column}"
 
 
 def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int | None]:
@@ -88,25 +117,10 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int | None]
     return [exact.get(name, loose.get(name.strip().casefold())) for name in wanted]
 
 
-def find_columns(spec: str, names: Sequence[str] | None, width: int, source: str) -> list[int]:
-    """The positions that a name, a position, a range such as `-2:` or a list such as `a,b` stands for."""
-    if names and (position := match_names([spec], names)[0]) is not None:
-        return [position]
-    if re.fullmatch(r"(-?\d+)?:(-?\d+)?|-?\d+", spec):
-        bounds = [int(bound) if bound else None for bound in spec.split(":")]
-        if len(bounds) == 1:
-            positions = [int(spec) % width] if -width <= int(spec) < width else []
-        else:
-            inside = all(abs(bound or 0) <= width for bound in bounds)
-            positions = list(range(width)[slice(*bounds)]) if inside else []
-        if not positions:
-            raise InputError(f"{source} has no column {spec}: its {width} columns are 0 to {width - 1}")
-        return positions
-    if "," in spec:
-        return [found for part in spec.split(",") for found in find_columns(part, names, width, source)]
-    if not names:
-        raise InputError(f"{source} has no column names, so none is {spec!r}; give a position, such as -1")
-    raise InputError(f"{source}: {unknown('column', spec, names)}")
+def find_name(wanted: str, names: Iterable[str], kind: str) -> str:
+    if (position := match_names([wanted], names := list(names))[0]) is None:
+        raise unknown(kind, wanted, names)
+    return names[position]
 
 
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
@@ -120,6 +134,11 @@ def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
         repeats[name] = 0
         result.append(name)
     return tuple(result)
+
+
+def without(positions: Iterable[int], *removed: Iterable[int]) -> list[int]:
+    gone = set().union(*removed)
+    return [position for position in positions if position not in gone]
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

@@ -1,13 +1,16 @@
 """Delimited text: charset-normalizer names the encoding, CleverCSV the dialect; pandas reads the cells."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +18,27 @@ import pandas as pd
 
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
-from relae_jax.data.tables.edges import find_margins, without_footer
-from relae_jax.data.tables.layout import SAMPLE_ROWS, Known, Layout, find_layout
+from relae_jax.data.tables.layout import SAMPLE_ROWS, Known, Layout, find_layout, framed
 from relae_jax.data.tables.table import Table, counted
+from relae_jax.data.tables.vectors import spread_vectors
 from relae_jax.errors import InputError, check_limit
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+WORD_VECTOR = re.compile(r"\S+( -?\d[-+.\de]*){2,} ?\n?")
+
+
+def open_bytes(path: Path) -> Any:
+    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
 
 
 def read_utf8(path: Path, options: DataOptions) -> tuple[bytes, str]:
     """A text file's content as UTF-8, and the encoding that it had."""
     import charset_normalizer
 
-    content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    with open_bytes(path) as file:
+        content = file.read()
     if options.encoding:
         return content.decode(options.encoding).removeprefix("\ufeff").encode(), options.encoding
     match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
@@ -45,6 +55,7 @@ class _Text:
     delimiter: str
     """A space stands for any run of spaces and tabs."""
     quote: str
+    """NUL, which text never holds, where quotation marks are characters like any other."""
 
     def records(self) -> Iterator[list[str]]:
         lines: Iterator[str] = _lines(self.content)
@@ -73,43 +84,88 @@ class _Text:
 
 def read_delimited(path: Path, options: DataOptions, known: Known = None) -> Table:
     content, encoding = read_utf8(path, options)
-    text = _find_dialect(content, options, path.name)
+    promised = None if options.delimiter or options.is_version_1 else _word_vectors(content)
+    if promised is None:
+        text = _find_dialect(content, options, path.name)
+    else:
+        text = _Text(content, " ", '"')
+        options = replace(options, skip_rows=int(promised > 0), header_rows=0, skip_footer=0, decimal=".")
+    while not options.is_version_1 and _has_stray_quotes(text):
+        text = replace(text, quote="\0" if text.quote == '"' else '"')
     rows = _first_rows(text, options)
     layout = find_layout(rows, options, path.name, known)
-    rows = rows[layout.start :]
+    rows = rows[layout.start :][:100]
     width = max(layout.width, *map(len, rows))
     try:
         frame, decimal = _read_cells(text, layout, width, rows, options, path.name)
     except pd.errors.ParserError as error:
         if ragged := re.search(r"in line (\d+), saw (\d+)", str(error)):
             raise _ragged(path.name, int(ragged[1]), int(ragged[2]), layout.width) from error
-        raise InputError(
-            f"{path.name} has a quote that is never closed, or is cut short: {error}".strip()
-        ) from error
+        raise InputError(f"{path.name} has a quote that is never closed: {error}".strip()) from error
 
     # pandas pads a short row with NaN, so rows that end in NaN get a second look.
-    blank: list[int] = []
-    ragged_rows: dict[int, int] = {}
-    if width > layout.width or frame[width - 1].hasnans:
-        blank, ragged_rows = _odd_rows(text, layout)
-        frame = frame.drop(index=blank, errors="ignore").iloc[:, : layout.width]
-    frame, footer = without_footer(frame, options)
-    margins = find_margins(frame, layout.names, rows)
+    blank, ragged_rows = (
+        _odd_rows(text, layout) if width > layout.width or frame[width - 1].hasnans else ([], {})
+    )
+    is_even = not (blank or ragged_rows or width > layout.width)
+    frame = frame if is_even else frame.drop(index=blank, errors="ignore").iloc[:, : layout.width]
+    table = framed(path.name, frame, layout, rows, options)
     for row, count in ragged_rows.items():
-        if row in frame.index and not layout.width - margins[1] <= count <= layout.width:
+        if row in table.values.index and not layout.width - table.margins[1] <= count <= layout.width:
             raise _ragged(path.name, row, count, layout.width)
+    if promised and promised != len(table):
+        raise InputError(
+            f"{path.name} promises {promised:,} vectors in its first line, but has {len(table):,}"
+        )
 
-    def written(positions: list[int]) -> pd.DataFrame:
-        only = None if blank or ragged_rows or width > layout.width else positions
-        spelt = text.parse(layout, width, dtype=dict.fromkeys(positions, object), usecols=only)
-        return spelt.loc[frame.index, positions].map(lambda cell: cell.strip(), na_action="ignore")
+    def written(labels: list[int]) -> pd.DataFrame:
+        return text.parse(
+            layout,
+            width,
+            dtype=dict.fromkeys(labels, object),
+            usecols=labels if is_even else None,
+            na_values=options.missing,
+        )
 
     split = {" ": "spaces", "\t": "tabs"}.get(text.delimiter, repr(text.delimiter))
-    note = (
-        f"{encoding} text (--encoding) split at {split} (--delimiter), "
-        f"decimal {'comma' if decimal == ',' else 'point'} (--decimal), {layout.note}{footer}"
+    mark = "comma" if decimal == "," else "point"
+    note = f"{encoding} text (--encoding) split at {split} (--delimiter), decimal {mark} (--decimal), "
+    table = replace(table, notes=(note + table.notes[0],), decimal=decimal, written=written)
+    return table if options.is_version_1 else spread_vectors(table)
+
+
+def _word_vectors(content: bytes) -> int | None:
+    """For word2vec's text, the rows that its first line promises; 0 for GloVe's; None for any other text."""
+    lines = list(islice(_lines(content), 12))
+    sizes = re.fullmatch(r"(\d+) (\d+)\s*", lines[0]) if len(lines) > 1 else None
+    rows = [line.split() for line in lines[bool(sizes) :] if WORD_VECTOR.fullmatch(line) and "." in line]
+    words = {row[0] for row in rows if not cells.is_number(row[0])}
+    if len(rows) < len(lines) - bool(sizes) or len(set(map(len, rows))) != 1:
+        return None
+    if sizes:
+        return int(sizes[1]) if int(sizes[2]) == len(rows[0]) - 1 else None
+    return 0 if 2 * len(words) > len(rows) > 2 and any("." in cell for cell in rows[0][1:]) else None
+
+
+def _has_stray_quotes(text: _Text) -> bool:
+    """Whether each cell that opens a quote and leaves it open stands in a whole row, above another."""
+    if text.quote.encode() not in text.content:
+        return False
+    gap, mark = r"[ \t]+" if text.delimiter == " " else re.escape(text.delimiter), re.escape(text.quote)
+    opens = re.compile(rf"(^|{gap}) *{mark}([^{mark}]|{mark}{mark})*$")
+    odd = [
+        pair
+        for pair in pairwise(chain(_lines(text.content), [""]))
+        if pair[0].count(text.quote) % 2 and opens.search(pair[0])
+    ]
+    if not odd:
+        return False
+    plain = (line for line in _lines(text.content) if text.quote not in line)
+    widths = Counter(len(re.split(gap, line.strip(" \n"))) for line in islice(plain, SAMPLE_ROWS))
+    usual = max(widths, key=widths.__getitem__, default=0)
+    return usual > 1 and all(
+        len(re.split(gap, line.strip(" \n"))) == usual for pair in odd for line in pair if line.strip()
     )
-    return Table(path.name, frame, layout.names, (note,), decimal, margins=margins, written=written)
 
 
 def _lines(content: bytes) -> io.TextIOWrapper:
@@ -124,10 +180,13 @@ def _find_dialect(content: bytes, options: DataOptions, source: str) -> _Text:
         raise InputError(f"--delimiter must be one character, tab or space, not {given!r}")
     if b"\0" in content:
         raise InputError(f"{source} holds NUL bytes, so it is not plain text; check its ending or --encoding")
-    lines = islice(_lines(content), options.skip_rows, None)
     # The last lines of the sample lie beneath any titles. A few thousand characters of them are enough.
+    top = "".join(islice(_lines(content), options.skip_rows, (options.skip_rows or 0) + 400))
+    lines = filter(
+        str.strip, re.sub(r"\[[^][]*(]|\Z)", "0", top).split("\n")
+    )  # a vector in brackets is one cell
     sample: list[str] = []
-    for line in reversed([line[:6000].strip(" \n") for line in islice(filter(str.strip, lines), 40)]):
+    for line in reversed([line[:6000].strip(" ") for line in lines][-40:]):
         if sum(map(len, sample)) < 6000:
             sample.insert(0, re.sub(r" *([,;|\t]) *| +", lambda gap: gap[1] or " ", line))
     if not sample:
@@ -209,6 +268,6 @@ def _odd_rows(text: _Text, layout: Layout) -> tuple[list[int], dict[int, int]]:
 
 def _ragged(source: str, row: int, count: int, width: int) -> InputError:
     return InputError(
-        f"{source}, row {row} has {counted(count, 'cell')} where other rows have {width}; the file may be "
-        "cut short, a cell may need quotes, or the --delimiter may be another"
+        f"{source}, row {row} has {counted(count, 'cell')} where other rows have {width}; complete it, "
+        "quote cells that hold the delimiter, or give --delimiter, --skip-rows or --skip-footer"
     )

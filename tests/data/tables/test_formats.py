@@ -90,7 +90,7 @@ def test_parquet(tmp_path, people, people_x, refused):
     pd.DataFrame({"a": ["1.5", "oops", "2.5"], "b": 1}).to_parquet(path)
     refused(lambda: load_data(path), "row 2", "'oops'")
     pd.DataFrame({"vector": list(X)}).to_parquet(path)
-    refused(lambda: load_data(path), "'vector'")
+    np.testing.assert_array_equal(load_data(path).x, X)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import scipy.sparse
 
 from relae_jax.data.dataset import Column
 from relae_jax.data.loading import load_data, load_like
-from relae_jax.data.matching import conform, from_frame
+from relae_jax.data.matching import conform
+from relae_jax.estimator import from_frame
 
 
 def like(path, training, **options):

@@ -54,7 +54,7 @@ def test_two_plain_labels_are_ambiguous(write, refused):
 
 def test_one_hot_labels(write, refused):
     data = load_data(write("a,cat,dog\n0.5,0,1\n1.5,1,0\n2.5,0,0\n"), label="1:")
-    assert (data.y.tolist(), data.x.tolist()) == (["dog", "cat"], [[0.5], [1.5]])
+    assert (data.y[:2].tolist(), data.labelled.tolist()) == (["dog", "cat"], [True, True, False])
     refused(lambda: load_data(write("a,cat,dog\n0.5,0,1\n1.5,1,1\n"), label="1:"), "row 3", "one-hot")
 
 
@@ -74,15 +74,30 @@ def test_a_stray_word_among_numeric_labels(write, refused):
     assert load_data(path, "y", task="classification").y.tolist() == ["1", "2", "unsure", "1"]
 
 
-def test_rows_without_a_label_are_left_out_and_counted(write):
+def test_rows_without_a_label_are_kept_and_counted(write):
     data = load_data(write("id,g,a,label\np,u,0.5,x\nq,u,1.5,?\nr,v,2.5,y\n"), group="g")
-    assert (data.x.tolist(), data.y.tolist()) == ([[0.5], [2.5]], ["x", "y"])
-    assert (data.ids["id"].tolist(), data.groups.tolist()) == (["p", "r"], ["u", "v"])
-    assert any("1 row with no label left out" in note for note in data.notes)
+    assert (data.x.tolist(), data.y[data.labelled].tolist()) == ([[0.5], [1.5], [2.5]], ["x", "y"])
+    assert (data.ids["id"].tolist(), data.groups.tolist()) == (list("pqr"), list("uuv"))
+    assert any("1 row with no label" in note for note in data.notes)
+    assert load_data(data, group="id").labelled.tolist() == [True, False, True]
 
 
-def test_classes_spelt_nearly_alike_are_pointed_out(write):
-    assert "nearly alike: Cat, cat" in load_data(write("a,label\n0.5,cat\n1.5,Cat\n2.5,dog\n")).notes[-1]
+def test_a_class_has_one_spelling(write):
+    path = write("a,label\n0.5,Cat\n1.5,cat\n2.5,dog\n3.5,cat\n")
+    data = load_data(path, test=write("a,label\n0.5,DOG\n", "t.csv"))
+    assert (data.y.tolist(), data.test.y.tolist()) == (["cat", "cat", "dog", "cat"], ["dog"])
+    assert len(set(load_data(path, categorical="label").y)) == 3
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_excel"])
+def test_na_is_a_class_among_codes_and_missing_among_words(save, tmp_path):
+    path = tmp_path / f"x.{save[3:].replace('excel', 'xlsx')}"
+    frame = pd.DataFrame({"a": [0.5, 1.5] * 3, "from": ["EU", "NA"] * 3, "label": ["NA", "EU", "APAC"] * 2})
+    getattr(frame.assign(pet=["cat", "NA", "dog"] * 2), save)(path, index=False)
+    data = load_data(path)
+    assert (data.y.tolist(), data.columns[1].categories) == (frame.label.tolist(), ("EU", "NA"))
+    assert load_data(path, "pet").labelled.tolist() == [True, False, True] * 2
+    assert load_data(path, missing="NA").labelled.tolist() == [False, True, True] * 2
 
 
 @pytest.mark.parametrize(
@@ -111,7 +126,7 @@ def test_a_second_file_must_fit(write, refused):
 def test_labels_from_elsewhere_do_not_stay_among_the_inputs():
     y = np.arange(30) % 3
     frame = pd.DataFrame({"a": np.linspace(0, 1, 30), "code": y, "kind": np.array(["x", "y", "z"])[y]})
-    assert names(load_data(frame, labels=y)) == ["a", "kind"]
+    assert names(load_data(frame, labels=y)) == ["a"]
     assert names(load_data(frame[["a", "kind"]], labels=frame.kind)) == ["a"]
 
 

@@ -120,7 +120,7 @@ def test_numbers_survive_any_dialect(tmp_path_factory, seed, shape, dialect, hea
 def test_header(text, names, rows, write):
     data = load_data(write(text), label="none")
     assert len(data) == rows
-    assert ("no header" in data.notes[1]) == (names is None)
+    assert ("no header" in data.notes[0]) == (names is None)
     assert names is None or [column.name for column in data.columns] == names
 
 
@@ -143,7 +143,7 @@ def test_notes_name_each_assumption_with_its_flag(people, write):
     notes = load_data(write("Survey\n" + as_csv(people, sep=";", decimal=","))).notes
     assert len(notes) <= 8
     said = "\n".join(notes)
-    for words in ("12 rows × 4", "';' (--delimiter)", "comma (--decimal)", "1 header row", "(--skip-rows)"):
+    for words in ("';' (--delimiter)", "comma (--decimal)", "1 header row", "(--skip-rows)"):
         assert words in said
     for words in (
         "(--ids): id",
@@ -161,7 +161,7 @@ def test_gzip_and_capital_endings(people, people_x, write):
 
 
 def test_what_shows_only_late_in_a_file(write):
-    rows = "5;7;x\n6;1;y\n" * 40_000
+    rows = "5;7;x\n6;1;y\n5;1;y\n" * 30_000
     data = load_data(write(f"a;b;c\n{rows}2,5;1;é\n".encode("cp1252")))
     assert data.x[-1].tolist() == [2.5, 1] and data.y[-1] == "é"
 
@@ -223,7 +223,7 @@ def test_numbers_as_people_write_them(cell, value):
         ("a\tb\n1.234\t5\n987\t6\n", ["'1.234'", "ambiguous"]),
         ('a,b\n"1,234",5\n"2,345",6\n', ["'1,234'", "ambiguous"]),
         ("a;b\n1,5;2\n2,5;3\n3.25;4\n", ["row 4", "'3.25'", "decimal mark"]),
-        ("a,b\n" + "1,2\n" * 200 + '3,"4\n5,6\n', ["quote"]),
+        ("a,b\n" + "1,2\n" * 200 + '3,"4\n5,6\n', ["row 202", '"4']),
         ("a,b,c\n", ["no rows"]),
         ("", ["empty"]),
         ("\n\n", ["no rows"]),
