@@ -1,14 +1,16 @@
 """Each reader beside its library's bare call, given the right options.
 
-    RELAE_DATA_DIR=DIR python benchmarks/readers.py
+    RELAE_DATA_DIR=DIR python benchmarks/readers.py [tables] [field]
 
 The table is ISOLET's training file, saved in each format. Without RELAE_DATA_DIR it is random numbers
-of the same shape.
+of the same shape. The formats that follow are timed on random numbers, in a small and a large file.
 """
 
 import gzip
 import io
+import json
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,11 +18,14 @@ from pathlib import Path
 
 import anndata
 import arff
+import h5py
 import numpy as np
 import pandas as pd
 import python_calamine
 import scipy.io
 import scipy.sparse
+import tifffile
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from timing import median_seconds, print_table
 
 from relae_jax.data.loading import load_data
@@ -75,6 +80,56 @@ def cases(folder: Path, text: bytes) -> Iterator[Case]:
     yield ".h5ad", path, None, anndata.read_h5ad, ""
 
 
+def field_cases(folder: Path, rows: int, width: int) -> Iterator[tuple[str, Path, Callable[[], object]]]:
+    """Each bare call ends with the numbers in one array, as `load_data` does."""
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(rows, width)).round(4).astype(np.float32), np.arange(rows) % 3
+    counts = scipy.sparse.random_array((rows, 10 * width), density=0.1, format="csr", rng=random)
+    counts.data = np.ceil(9 * counts.data)
+    cells, genes = [f"c{i}" for i in range(rows)], [f"g{i}" for i in range(10 * width)]
+
+    dump_svmlight_file(counts, y, str(svm := folder / "rows.svm"))
+    yield "libsvm", svm, lambda: load_svmlight_file(svm)
+    scipy.io.mmwrite(mtx := folder / "rows.mtx", counts.astype(int))
+    yield "Matrix Market", mtx, lambda: scipy.io.mmread(mtx).tocsr()
+
+    (run := folder / "run").mkdir(exist_ok=True)
+    with gzip.open(run / "matrix.mtx.gz", "wb", compresslevel=1) as file:
+        scipy.io.mmwrite(file, counts.T.astype(int))
+    for name, values in (("barcodes", cells), ("features", genes)):
+        pd.Series(values).to_csv(run / f"{name}.tsv.gz", header=False, index=False)
+
+    def read_run() -> object:
+        names = [pd.read_csv(path, sep="\t", header=None) for path in run.glob("*.tsv.gz")]
+        return scipy.io.mmread(run / "matrix.mtx.gz").T.tocsr(), names
+
+    yield "10x folder", run, read_run
+    parts = {name: getattr(counts, name) for name in ("data", "indices", "indptr")}
+    parts |= {"shape": counts.T.shape, "barcodes": np.array(cells, "S"), "gene_names": np.array(genes, "S")}
+    with h5py.File(tenx := folder / "run.h5", "w") as file:
+        for name, values in parts.items():
+            file.create_dataset(f"genome/{name}", data=values, compression="gzip")  # as Cell Ranger does
+    yield "10x .h5", tenx, partial(read_hdf5, tenx, [f"genome/{name}" for name in parts])
+    with h5py.File(plain := folder / "plain.h5", "w") as file:
+        file.update(X=x, y=y)
+    yield "HDF5", plain, partial(read_hdf5, plain, ["X", "y"])
+
+    words = pd.DataFrame(x, cells).to_csv(sep=" ", header=False)
+    (vec := folder / "words.vec").write_text(f"{rows} {width}\n{words}")
+    yield "word2vec", vec, lambda: pd.read_csv(vec, sep=" ", skiprows=1, header=None, index_col=0).to_numpy()
+    pd.DataFrame({"id": cells, "v": list(x)}).to_parquet(parquet := folder / "v.parquet")
+    yield "vectors in Parquet", parquet, lambda: np.stack(pd.read_parquet(parquet)["v"])
+    pd.DataFrame({"id": cells, "v": x.astype(float).round(4).tolist()}).to_csv(csv := folder / "v.csv")
+    yield "vectors in CSV", csv, lambda: np.array(list(map(json.loads, pd.read_csv(csv)["v"])))
+    tifffile.imwrite(tiff := folder / "stack.tif", random.integers(0, 4096, (rows // 10, 64, 64), np.uint16))
+    yield "TIFF stack", tiff, lambda: tifffile.imread(tiff) / np.float32(65535)
+
+
+def read_hdf5(path: Path, keys: list[str]) -> list:
+    with h5py.File(path) as file:
+        return [file[key][()] for key in keys]
+
+
 def read_first_sheet(path: Path) -> list:
     book = python_calamine.CalamineWorkbook.from_path(path)
     return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
@@ -90,7 +145,15 @@ def compare(
     return {"file": name, **times, "ratio": ratio, "target": target}
 
 
-def main() -> None:
+def time_field_formats() -> None:
+    for rows, width in ((1000, 50), (20_000, 200)):
+        print(f"{rows:,} rows of {width} numbers: load_data against the library's bare call\n")
+        with tempfile.TemporaryDirectory() as folder:
+            found = field_cases(Path(folder), rows, width)
+            print_table([compare(n, partial(load_data, p), bare, "under 3", 5) for n, p, bare in found])
+
+
+def time_tables() -> None:
     name, text = table_text()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -108,4 +171,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ("tables", "field"):
+        {"tables": time_tables, "field": time_field_formats}[part]()

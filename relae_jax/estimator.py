@@ -181,8 +181,7 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 def from_frame(frame: pd.DataFrame) -> Dataset:
     """Every column as an input, with no guessing: text and category dtypes are categories, dates numbers."""
     table = frame_table(frame, "the data", DataOptions())
-    x, columns = fit_inputs(table, range(table.width), DataOptions())
-    return Dataset(x, columns=columns)
+    return fit_inputs(table, range(table.width), DataOptions())
 
 
 def _check_parameter(name: str) -> None:

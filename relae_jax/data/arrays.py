@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import pandas as pd
 import scipy.sparse
 
 from relae_jax.data.blocks import row_width, spans
-from relae_jax.data.dataset import Column, Matrix
+from relae_jax.data.dataset import Column, Dataset, Matrix
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.frames import frame_table
-from relae_jax.data.tables.table import Content, Table
+from relae_jax.data.tables.table import POSITIONAL_NAME, Content, Table
 from relae_jax.errors import InputError, check_limit
 
 
@@ -25,7 +26,6 @@ class Arrays(Content):
     """The one of `others` that is plainly the label."""
     coded: tuple[Column, ...] | None = None
     """The columns of a `Dataset`, which may be categorical."""
-    ids: dict[str, np.ndarray] = field(default_factory=dict)
     test: "Arrays | None" = None
     is_open: bool = False
     """Whether a column that the file does not name is all zeros, as in libsvm."""
@@ -37,6 +37,24 @@ class Arrays(Content):
     def select(self, positions: Sequence[int]) -> Table:
         table = array_table(self.values[:, positions], self.source, DataOptions())
         return replace(table, names=self.names and tuple(self.names[position] for position in positions))
+
+
+def from_dataset(data: Dataset, options: DataOptions, source: str) -> Arrays:
+    y = data.y if data.y is None or data.unlabelled is None else np.where(data.labelled, data.y.T, None).T
+    beside = (data.ids or {}) | ({} if y is None else {"label": y})
+    others = {name: partial(array_table, values, source, options) for name, values in beside.items()}
+    names = tuple(column.name for column in data.columns or () if not POSITIONAL_NAME.fullmatch(column.name))
+    arrays = Arrays(source, data.x, names or None, others=others, ids=data.ids or {}, coded=data.columns)
+    test = data.test and from_dataset(data.test, options, "the test split")
+    return replace(arrays, label="label", test=test, notes=data.notes if data.is_images else ())
+
+
+def transposed(arrays: Any) -> Arrays:
+    if arrays.values.ndim != 2 or arrays.coded:
+        raise InputError(f"--transpose is for a table or a matrix, and {arrays.source} is neither")
+    ids = {"id": np.array(arrays.names, object)} if arrays.names else {}
+    names, x = next(map(tuple, arrays.ids.values()), None), as_array(arrays.values.T, arrays.source)
+    return replace(arrays, values=x, names=names, ids=ids, test=arrays.test and transposed(arrays.test))
 
 
 def as_array(x: Any, source: str) -> Matrix:
@@ -65,14 +83,11 @@ def checked(x: Matrix, source: str) -> Matrix:
     if x.dtype.kind not in "biuf":
         raise InputError(f"{source} holds {x.dtype} values, not real numbers")
     if not 2 <= x.ndim <= 4:
-        raise InputError(
-            f"{source} has shape {x.shape}; give (rows, columns), or images as (rows, height, width, ...)"
-        )
+        raise InputError(f"{source} has shape {x.shape}; give (rows, columns) or (rows, height, width, ...)")
     if 0 in x.shape:
         raise InputError(f"{source} holds no data: its shape is {x.shape}")
-    check_limit("rows", x.shape[0])
     check_limit("columns" if x.ndim == 2 else "values in an image", row_width(x))
-    for start, block in _blocks(x) if x.dtype.kind == "f" else ():
+    for start, block in _float_blocks(x):
         if (infinite := np.isinf(block)).any():
             row = start + int(np.argwhere(infinite)[0, 0])
             row = int(np.searchsorted(x.indptr, row, "right")) - 1 if scipy.sparse.issparse(x) else row
@@ -81,12 +96,12 @@ def checked(x: Matrix, source: str) -> Matrix:
 
 
 def count_missing(x: Matrix) -> int:
-    return sum(int(np.isnan(block).sum()) for _, block in _blocks(x)) if x.dtype.kind == "f" else 0
+    return sum(np.count_nonzero(np.isnan(block)) for _, block in _float_blocks(x))
 
 
-def _blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
+def _float_blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
     values = x.data if scipy.sparse.issparse(x) else x
-    return ((span.start, values[span]) for span in spans(len(values), row_width(values)))
+    return ((s.start, values[s]) for s in spans(len(values), row_width(values)) if x.dtype.kind == "f")
 
 
 def take_columns(x: Matrix, positions: Sequence[int]) -> Matrix:
@@ -97,6 +112,6 @@ def take_columns(x: Matrix, positions: Sequence[int]) -> Matrix:
         return x[:, positions]
     with tempfile.TemporaryFile() as file:
         taken = np.memmap(file, x.dtype, "w+", shape=(len(x), len(positions)))
-    for start, block in _blocks(taken):
-        block[:] = x[start : start + len(block), positions]
+    for span in spans(len(x), len(positions)):
+        taken[span] = x[span, positions]
     return taken

@@ -16,17 +16,13 @@ import psutil
 from relae_jax.errors import InputError
 
 Files = dict[PurePosixPath, Callable[[], bytes]]  # a path inside the bundle -> a call that reads it
-ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2")
+MEMORY = psutil.virtual_memory().total
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 
-def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(ARCHIVE_ENDINGS)
-
-
 def check_memory(size: int, what: str, hint: str) -> None:
-    if size > (total := psutil.virtual_memory().total):
-        raise InputError(f"{what} would need {size / 2**30:,.1f} GiB of {total / 2**30:.1f} GiB; {hint}")
+    if size > MEMORY:
+        raise InputError(f"{what} would need {size / 2**30:,.1f} GiB of {MEMORY / 2**30:.1f} GiB; {hint}")
 
 
 def walk(folder: Path) -> list[Path]:
@@ -49,8 +45,7 @@ def open_bundle(path: Path, wanted: Callable[[PurePosixPath], bool]) -> Iterator
 
     try:
         if path.is_dir():
-            depth = len(path.parts)
-            files = {PurePosixPath(*file.parts[depth:]): file.read_bytes for file in walk(path)}
+            files = {PurePosixPath(*file.parts[len(path.parts) :]): file.read_bytes for file in walk(path)}
             yield {name: read for name, read in files.items() if wanted(name)}
         elif path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
@@ -58,8 +53,7 @@ def open_bundle(path: Path, wanted: Callable[[PurePosixPath], bool]) -> Iterator
         else:
             yield _tar_files(path, keep)
     except DAMAGE as error:
-        reason = str(error).partition("\n")[0].rstrip(":")
-        raise InputError(f"cannot read {path} ({reason}); if it is cut short, copy it again") from error
+        raise InputError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from error
 
 
 def _zip_files(archive: zipfile.ZipFile, keep: Callable[[PurePosixPath], bool]) -> Files:
@@ -72,28 +66,22 @@ def _zip_files(archive: zipfile.ZipFile, keep: Callable[[PurePosixPath], bool]) 
 
 def _tar_files(path: Path, keep: Callable[[PurePosixPath], bool]) -> Files:
     """A compressed tar can only be read from front to back, so the wanted files are held in memory."""
-    contents, links, size, checked = {}, {}, 0, 0
+    contents, links, size = {}, {}, 0
     with tarfile.open(path) as archive:
         for member in archive:
-            if not keep(name := PurePosixPath(member.name)):
-                continue
-            if member.islnk() or member.issym():
+            if keep(name := PurePosixPath(member.name)) and (member.islnk() or member.issym()):
                 start = name.parent if member.issym() else ""
                 links[name] = PurePosixPath(posixpath.normpath(posixpath.join(start, member.linkname)))
-            elif file := archive.extractfile(member):
-                if (size := size + member.size) > 2 * checked:
-                    check_memory(2 * (checked := size), str(path), "unpack it and give the folder")
+            elif keep(name) and (file := archive.extractfile(member)):
+                check_memory(2 * (size := size + member.size), str(path), "unpack it and give the folder")
                 contents[name] = file.read()
         # tarfile takes a missing header for the end, so look for the block of zeros that marks the real one.
-        assert archive.fileobj is not None
         archive.fileobj.seek(archive.offset)
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive has no end")
-    for name, target in links.items():
-        if target not in contents:
-            raise InputError(f"{name} in {path} links to a file that is not there; pack it with tar -h")
-        contents[name] = contents[target]
-    return {name: functools.partial(bytes, content) for name, content in contents.items()}
+    if broken := [name for name, target in links.items() if target not in contents]:
+        raise InputError(f"{broken[0]} in {path} links to a file that is not there; pack it with tar -h")
+    return {name: functools.partial(bytes, contents[links.get(name, name)]) for name in (*contents, *links)}
 
 
 def _is_visible(name: str) -> bool:

@@ -24,7 +24,7 @@ def cache_dir() -> Path:
     return Path(os.environ.get("RELAE_CACHE_DIR") or platformdirs.user_cache_dir("relae-jax")).expanduser()
 
 
-def cached(key: str, files: Iterable[Path], convert: Callable[[], Images]) -> Images:
+def cached(key: object, files: Iterable[Path], convert: Callable[[], Images]) -> Images:
     """`convert()`, or what it gave last time if none of `files` has changed since. A key has one entry."""
     path = cache_dir() / "converted" / f"{_hash(key)}.npz"
     stats = ((file, file.stat()) for file in files)

@@ -32,32 +32,23 @@ class Source:
 
     @classmethod
     def reread(cls, record: dict[str, Any], data: Any = None, options: DataOptions | None = None) -> "Source":
-        """The very rows, columns and labels of a `record`: from `data` if given, or else from where they were.
-
-        `options` stand in for the record's, as when a file of labels has moved.
-        """
+        """The very rows, columns and labels of a `record`. `data` and `options` say where its files are."""
         if data is None and (data := record["location"]) is None:
-            raise InputError(
-                "this study's data was given in memory; pass it again, as in load(folder, data=x)"
-            )
-        options, errors = options or DataOptions(**record["options"]), []
+            raise InputError("this study's data was given in memory; pass it again: load(folder, data=x)")
+        options, causes = options or DataOptions(**record["options"]), []
         for reading in (options, *_version_1_readings(record, options)):
             try:
-                source = cls.read(data, reading)
+                found = cls.read(data, reading)
             except InputError as error:
-                errors.append(error)
+                causes.append(str(error))
                 continue
-            dataset = _as_version_1(source.dataset) if reading.is_version_1 else source.dataset
-            source = cls(dataset, source.location, options.anchored())
+            dataset = _labelled_only(found.dataset) if reading.is_version_1 else found.dataset
+            source = cls(dataset, found.location, options.anchored())
             if source.record["fingerprint"] == record["fingerprint"]:
                 return source
-            errors.append(
-                InputError(
-                    f"{source.location or 'the data'} no longer holds the rows that this study trained on "
-                    f"({record['shape'][0]:,} then, {len(dataset):,} now); restore it, or train in a new folder"
-                )
-            )
-        raise errors[0]
+            causes.append(f"it has {len(dataset):,} rows, and had {record['shape'][0]:,}, with other values")
+        name = data if isinstance(data, str | Path) else "the data"
+        raise InputError(f"{name} no longer holds the rows that this study trained on: {causes[0]}")
 
     @property
     def name(self) -> str:
@@ -71,37 +62,27 @@ class Source:
     @cached_property
     def record(self) -> dict[str, Any]:
         """What the study folder keeps."""
-        columns = self.dataset.columns
         return {
             "name": self.name,
             "location": self.location,
             "options": asdict(self.options),
             "fingerprint": fingerprint(self.dataset),
             "shape": list(self.dataset.x.shape),
-            "columns": columns and [vars(column) for column in columns],
+            "columns": self.dataset.columns and [vars(column) for column in self.dataset.columns],
         }
 
 
 def _version_1_readings(record: dict[str, Any], options: DataOptions) -> Iterator[DataOptions]:
-    """The record pins the inputs. It does not say which label, or which rows at the table's ends, were found."""
-    if "transpose" in record["options"]:  # only version 1 lacks this option
-        return
+    """The record pins the inputs, but not the label, header and footer that were found for them."""
     columns = [Column(c["name"], c["categories"] and tuple(c["categories"])) for c in record["columns"] or ()]
-    pinned = Version1Options(**asdict(options), columns=columns)
-    choices: list[dict[str, Any]] = [{}, {"label": options.label or "none"}, {"label": options.label or "-1"}]
-    ends: list[dict[str, Any]] = [
-        {},
-        {"skip_footer": 0},
-        {"skip_footer": 1},
-        {"header_rows": 1},
-        {"header_rows": 2},
-    ]
-    yield from dict.fromkeys(
-        replace(pinned, columns=tuple(columns), **end, **choice) for end in ends for choice in choices
-    )
+    pinned: Any = Version1Options(**asdict(options), columns=columns)
+    labels = [options.label] if options.label else [None, "none", "-1"]
+    for label in () if "transpose" in record["options"] else labels:  # only version 1 lacks that option
+        yield (pinned := replace(pinned, label=label))
+        yield from (replace(pinned, skip_footer=n) for n in (0, 1))
+        yield from (replace(pinned, header_rows=n, skip_rows=options.skip_rows or 0) for n in (1, 2))
 
 
-def _as_version_1(data: Dataset) -> Dataset:
-    """Without the rows that have no label."""
+def _labelled_only(data: Dataset) -> Dataset:
     data = data if data.unlabelled is None else data.take(data.labelled)
-    return replace(data, unlabelled=None, test=data.test and _as_version_1(data.test))
+    return replace(data, unlabelled=None, test=data.test and _labelled_only(data.test))

@@ -8,7 +8,6 @@ from relae_jax.data import statistics
 from relae_jax.data.blocks import dense_rows, row_width, sample_positions, spans
 from relae_jax.data.dataset import Dataset, Matrix
 from relae_jax.data.statistics import Summary, summarize
-from relae_jax.data.weighting import feature_gains
 from relae_jax.errors import InputError, unknown
 
 SCALINGS = ("auto", "geometry", "weighted", "minmax", "standard", "none")
@@ -132,7 +131,7 @@ def fit_preprocessor(dataset: Dataset, rows: np.ndarray, scaling: str = "auto") 
     if scaling == "weighted" or (scaling == "geometry" and not is_pixels(dataset, rows)):
         sample = p.transform(dense_rows(x, rows[sample_positions(len(rows), p.width)]))
         centre = sample.mean(axis=0, dtype=np.float64)
-        gain = feature_gains(sample - centre.astype(np.float32), alike=scaling == "geometry")
+        gain = statistics.feature_gains(sample - centre.astype(np.float32), alike=scaling == "geometry")
         p = p._replace(centre=centre, gain=gain)
     return p
 
@@ -183,9 +182,8 @@ def _robust(p: Preprocessor, dataset: Dataset, rows: np.ndarray, full: Summary, 
     if not (heavy := knee > 0).any():
         return p
     coarse = p.needs_float64 | (heavy & ((np.abs(median) > 1e3 * knee) | (knee < 1e-30))).any()
-    low, high = (
-        np.where(heavy, _squash((e - median) / np.where(heavy, knee, np.inf)), e) for e in (low, high)
-    )
+    squashed = _squash((np.stack([low, high]) - median) / np.where(heavy, knee, np.inf))
+    low, high = np.where(heavy, squashed, [low, high])
     return _to_unit_range(p, low, high)._replace(median=median, knee=knee, needs_float64=coarse)
 
 
@@ -241,9 +239,6 @@ def _with_categories(p: Preprocessor, dataset: Dataset, rows: np.ndarray) -> Pre
     for column, count in counts.items():
         fill[column] = count.argmax() if count.any() else -1
     neutral = {"median": 0, "knee": 0, "offset": 0, "spread": 1, "bounds": LIMITS[:2], "softness": 1}
-    per_feature = {
-        name: np.where(category < 0, getattr(p, name).take(source, axis=-1), value)
-        for name, value in neutral.items()
-        if getattr(p, name) is not None
-    }
+    fitted = {name: array.take(source, axis=-1) for name, array in p.arrays().items() if name in neutral}
+    per_feature = {name: np.where(category < 0, array, neutral[name]) for name, array in fitted.items()}
     return p._replace(source=source, fill=fill, category=category, **per_feature)

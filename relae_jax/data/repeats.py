@@ -6,50 +6,42 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xxhash
 
-from relae_jax.data.blocks import is_sparse, row_width, spans
+from relae_jax.data.blocks import dense_rows, is_sparse, row_width, spans
 from relae_jax.data.dataset import Dataset, Matrix
 
 NARROW = 64  # only in so few columns do rows repeat by chance
 _FOUND: WeakKeyDictionary[Dataset, np.ndarray | None] = WeakKeyDictionary()
 
 
-def row_hashes(x: Matrix) -> np.ndarray:
-    def rows() -> Iterator[np.ndarray | bytes]:
-        for span in spans(x.shape[0], x.nnz // x.shape[0] if is_sparse(x) else row_width(x)):
-            if is_sparse(block := x[span]):
-                block = block.sorted_indices()
-                cells = np.c_[block.indices, block.data]
-                yield from (
-                    cells[start:stop].tobytes()
-                    for start, stop in zip(block.indptr, block.indptr[1:], strict=False)
-                )
-            else:
-                yield from np.ascontiguousarray(block)
+def _rows(x: Matrix) -> Iterator[np.ndarray]:
+    for span in spans(x.shape[0], x.nnz // x.shape[0] if is_sparse(x) else row_width(x)):
+        block = x[span].sorted_indices() if is_sparse(x) else np.ascontiguousarray(x[span])
+        yield from np.split(np.c_[block.indices, block.data], block.indptr[1:-1]) if is_sparse(x) else block
 
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows()), np.uint64, x.shape[0])
+
+def _hashes(x: Matrix) -> np.ndarray:
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, _rows(x)), np.uint64, x.shape[0])
 
 
 def first_copies(dataset: Dataset) -> np.ndarray | None:
     """(n,) the first row that equals each row, where it repeats beyond chance; None if no row does.
 
-    If the columns were unrelated, a row's copies would be Poisson with mean n Πⱼ pⱼ, where pⱼ is the share
-    of other rows with its value in column j. Where many rows have too many, all copies count. A row that fills a tenth of the data is a common case.
+    With unrelated columns, a row's copies are Poisson with mean n Πⱼ pⱼ, where pⱼ is the share of other rows
+    with its value in column j. If many rows have too many, all copies count, up to a tenth of the data.
     """
     if dataset not in _FOUND:
         x, n = dataset.x, len(dataset)
-        _, first, kind, count = np.unique(
-            row_hashes(x), return_index=True, return_inverse=True, return_counts=True
-        )
-        is_copied = (count > 1) & (count <= max(2, n / 10))
+        _, first, kind, count = np.unique_all(_hashes(x))
+        is_copied = (count > 1) & (count <= max(2, n / 10)) & (row_width(x) > 1)
         if is_copied.any() and x.ndim == 2 and x.shape[1] <= NARROW:
             from scipy.special import gammainc
 
             mean = np.full(len(first), float(n))
-            for column in (x[first].toarray() if is_sparse(x) else x[first]).T:
+            for column in dense_rows(x, first).T:
                 value = np.unique(column, return_inverse=True)[1]
                 mean *= (np.bincount(value, count)[value] - count) / np.maximum(n - count, 1)
             chance = np.where(count > 1, gammainc(count - 1, mean), 1)
-            is_copied &= (x.shape[1] > 1) & ((chance < 0.01 / len(first)) | (np.mean(chance < 0.05) > 0.2))
+            is_copied &= (chance < 0.01 / len(first)) | (np.mean(chance < 0.05) > 0.2)
         _FOUND[dataset] = np.where(is_copied[kind], first[kind], np.arange(n)) if is_copied.any() else None
     return _FOUND[dataset]
 
@@ -71,5 +63,5 @@ def describe_repeats(dataset: Dataset) -> Iterator[str]:
         yield f"rows that repeat an earlier one, and stay on its side of every split: {count:,}"
     if dataset.test is not None:
         test = dataset.test.x.astype(dataset.x.dtype, copy=False)
-        if count := np.isin(row_hashes(test), row_hashes(dataset.x)).sum():
+        if count := np.isin(_hashes(test), _hashes(dataset.x)).sum():
             yield f"test rows that repeat a training row, and may flatter the scores: {count:,}"

@@ -22,10 +22,7 @@ def as_trained_pixels(x: Matrix, p: Preprocessor) -> Matrix:
     if is_whole and sample.max() > 1 and 0 <= x.min() <= x.max() <= 255:
         return x.astype(np.uint8)
     if np.median(sample.max(axis=1)) > 4:
-        raise InputError(
-            f"these pixels reach {sample.max():g}, but the model was trained on pixels from 0 to 1; "
-            "give those, or whole numbers from 0 to 255"
-        )
+        raise InputError(f"these pixels reach {sample.max():g}; give 0 to 1, or whole numbers up to 255")
     return x
 
 
@@ -33,16 +30,13 @@ def check_scale(x: Matrix, p: Preprocessor, source: str = "the data") -> np.ndar
     """Refuse rows that nearly all lie far out or close together. Gives the columns that do so on their own."""
     if x.shape[0] < FEWEST_ROWS or p.offset is None:
         return np.arange(0)
-    raw, plain = dense_rows(x, sample_positions(x.shape[0], 16 * p.width)), p._replace(gain=None)
+    raw = dense_rows(x, sample_positions(x.shape[0], 16 * p.width))
     is_number = slice(None) if p.category is None else p.category < 0
-    scaled, columns = plain.transform(raw)[:, is_number], p.source[is_number]
+    scaled, columns = p._replace(gain=None).transform(raw)[:, is_number], p.source[is_number]
     scaled[np.isnan(raw[:, columns])] = np.nan
     is_far, reach = np.abs(scaled - 0.5) > 1.5, np.fmax.reduce(scaled) - np.fmin.reduce(scaled)
     are_far = np.mean(2 * is_far.sum(axis=1) > np.maximum((scaled != 0).sum(axis=1), 2)) > 0.9
     if are_far or ((reach > 0).sum() > 1 and np.nanmax(reach) < 0.01):
-        low, high = plain.inverse(np.repeat([[0], [1]], p.width, axis=1))
-        raise InputError(
-            f"{source} is on another scale: its values run from {np.nanmin(raw):.3g} to {np.nanmax(raw):.3g}, "
-            f"and the training rows' from about {low.min():.3g} to {high.max():.3g}; convert it to their units"
-        )
+        span = f"{np.nanmin(raw):.3g} to {np.nanmax(raw):.3g}"
+        raise InputError(f"{source} is on another scale ({span}) than the training rows; give it their units")
     return columns[is_far.mean(axis=0) > 0.9]

@@ -6,11 +6,19 @@ import numpy as np
 
 from relae_jax.data.blocks import dense_rows, is_sparse, row_width, sample_positions, spans
 from relae_jax.data.dataset import Matrix
+from relae_jax.host.blas import threads_for
 
 TAIL_RATIO = 10  # a million normal values reach about 3, and a million exponential ones about 8
 FEWEST_VALUES = 10  # fewer say nothing about a tail
 WILD_GAP, WILD_SHARE = 5, 0.05
 WIDE = 100  # so many columns of about one size are of one kind, as an embedding's are
+PARTNERS = 2048
+"""Each feature is compared with at most this many others: those that vary most."""
+NARROW = 50
+"""Up to this many features, all have the same weight."""
+CHANCE = 10
+"""Unrelated features seldom have a squared correlation above this over the number of rows."""
+HALF_WEIGHT, SMALLEST_SHARE = 0.3, 0.01
 
 
 class Summary(NamedTuple):
@@ -103,11 +111,10 @@ def find_tails(x: Matrix, rows: np.ndarray) -> Tails:
         typical[span], usual[span] = (_quantile(distances, ties, count, share) for share in (0.5, 0.9))
         typical[span] *= count - ties >= FEWEST_VALUES
         # From the inner edge of the outermost cells, walk outwards until a gap.
-        reach[span] = _quantile(distances, ties, count, 1 - WILD_SHARE)
+        edge = _quantile(distances, ties, count, 1 - WILD_SHARE)
         for further in distances[:, int((1 - WILD_SHARE) * count.min()) :].T:
-            reach[span] = np.where(
-                further <= WILD_GAP * reach[span], np.fmax(further, reach[span]), reach[span]
-            )
+            edge = np.where(further <= WILD_GAP * edge, np.fmax(further, edge), edge)
+        reach[span] = edge
     fence = np.where(typical > 0, np.maximum(WILD_GAP * reach, TAIL_RATIO * usual), np.inf)
     return Tails(median, np.nan_to_num(typical), usual, fence)
 
@@ -129,3 +136,31 @@ def is_one_scale(x: Matrix, rows: np.ndarray, summary: Summary) -> bool:
     if sample.min() == 0 and np.mean(sample == 0) > 0.5 and (is_wide or is_sparse(x)):
         return True
     return bool(spread.max() <= (20 if is_wide else 3) * np.quantile(spread, 0.05, method="lower"))
+
+
+def feature_gains(centred: np.ndarray, alike: bool = False) -> np.ndarray:
+    """Factors (features,) for a sample (n, features), after which its mean variance is 1.
+
+    With eⱼ the sum of feature j's squared correlations beyond chance, its variance is multiplied by
+    f + (1 − f) eⱼ / (eⱼ + 0.3). The floor f is 1 for a narrow table, and falls to 0.01 for a wide one.
+    With `alike`, every feature gets the same factor.
+    """
+    variances = np.square(centred).mean(axis=0, dtype=np.float64)
+    shares = np.ones(len(variances))
+    if len(variances) > NARROW and not alike:
+        floor, shared = max((NARROW / len(variances)) ** 2, SMALLEST_SHARE), _shared(centred, variances)
+        shares = floor + (1 - floor) * shared / (shared + HALF_WEIGHT)
+    total = np.mean(shares * variances)
+    return np.sqrt(shares / total) if total > 1e-12 else np.ones(len(variances))
+
+
+def _shared(centred: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    n, width = centred.shape
+    unit = centred / np.sqrt(np.where(variances > 1e-20, n * variances, np.inf)).astype(np.float32)
+    chosen = np.argsort(-variances, kind="stable")[:PARTNERS]
+    partners = unit[:, chosen]
+    blocks = (np.square(unit[:, span].T @ partners) for span in spans(width, len(chosen)))
+    with threads_for(width):
+        shared = np.concatenate([np.maximum(block - CHANCE / n, 0).sum(axis=1) for block in blocks])
+    shared[chosen] -= max(1 - CHANCE / n, 0)  # each with itself
+    return np.maximum(shared, 0)

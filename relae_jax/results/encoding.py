@@ -1,6 +1,6 @@
 """From a new file to a file of features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -13,7 +13,6 @@ import pandas as pd
 from relae_jax.data.blocks import spans
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.loading import load_like
-from relae_jax.data.options import DataOptions
 from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
@@ -21,7 +20,7 @@ from relae_jax.host.atomic import replacing
 from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.table import append_csv
 
-MEANING = ("label", "drop", "group", "time", "categorical", "missing", "date_format")
+MEANING = ("label", "ids", "drop", "group", "time", "categorical", "missing", "date_format")
 """The options that say what columns and cells stand for. They hold for every file that a model is given."""
 PLACE = ("sheet", "key", "transpose")
 """The options that say where in its file the table lies. They hold for a file that they fit."""
@@ -39,14 +38,14 @@ def encode_file(model: TrainedModel, source: str | Path, out: str | Path, **opti
     check_output(out, source)
     _spare_data(model, out)
     data = read_rows(model, source, options)
+    if named := DataOptions(ids=options.get("ids")).ids:  # then they are the only ones
+        data = replace(data, ids={n: v for n, v in (data.ids or {}).items() if n in named} or data.ids)
     parts = {"train": data} if data.test is None else {"train": data, "test": data.test}
     parts = {split: replace(p, x=as_trained_pixels(p.x, model.preprocessor)) for split, p in parts.items()}
     notes = [f"{name}: {counted(len(data), 'row')}", *data.notes]
     if len(far := check_scale(parts["train"].x, model.preprocessor, name)):
         names = (model.columns[p].name if model.columns else f"column {p}" for p in far)
-        notes.append(
-            f"far outside the training range in nearly every row, so check the units: {listed(names)}"
-        )
+        notes.append(f"nearly always far outside the training range, so check the units: {listed(names)}")
     count, is_array = sum(map(len, parts.values())), out.suffix.lower() == ".npy"
     with replacing(out) as scratch:
         WRITERS[out.suffix.lower()](scratch, _frames(model, parts, not is_array), (count, latent))
@@ -76,7 +75,7 @@ def _spare_data(model: TrainedModel, out: Path) -> None:
     names = {Path(model.settings.get(name) or "").name for name in ("data", "labels", "test", "test_labels")}
     is_data, latent = out.resolve().name in names, model.architecture.latent
     with suppress(InputError):  # codes that are as wide as the inputs would pass for them
-        is_data = is_data or (model.shape != (latent,) and bool(read_rows(model, out, {"drop": ()})))
+        is_data = is_data or (model.shape != (latent,) and bool(read_rows(model, out, {})))
     if is_data:
         raise InputError(f"{out} holds the training data, or rows like it; give another --out")
 
@@ -86,26 +85,21 @@ def read_rows(model: TrainedModel, source: str | Path, options: dict[str, Any]) 
 
     Titles, header rows and footers are found afresh: the training file's counts could drop this one's rows.
     """
-    given = {
-        name: v for name, v in model.settings.items() if name in MEANING + PLACE and v not in (None, False)
-    }
-    if model.settings.get("labels"):  # then --label chose among the columns of that file
-        given.pop("label", None)
-    usual_ids = DataOptions(ids=model.settings.get("ids")).ids or ()
-    try:
-        data = load_like(source, model.columns, model.shape, usual_ids, **given | options)
-    except InputError as error:
-        # Another layer of an AnnData would fit too, but holds other values.
-        place = {"sheet", "transpose"} if Path(source).suffix == ".h5ad" else set(PLACE)
-        if not place & given.keys():
-            raise
-        given = {name: value for name, value in given.items() if name not in place}
+    settings = {name: v for name, v in model.settings.items() if v is not None and v is not False}
+    if "labels" in settings:  # then --label chose among the columns of that file
+        settings.pop("label", None)
+    # Without `key`, another layer of an AnnData would fit too, but it holds other values.
+    firm = (*MEANING, "key") if Path(source).suffix == ".h5ad" else MEANING
+    errors = []
+    for names in dict.fromkeys(tuple(n for n in own if n in settings) for own in (MEANING + PLACE, firm)):
         try:
-            data = load_like(source, model.columns, model.shape, usual_ids, **given | options)
-        except InputError:
-            raise error from None
-    flags = ", ".join(f"--{name.replace('_', '-')}" for name in given if name not in options)
-    return replace(data, notes=(*data.notes, f"as in training: {flags}")) if flags else data
+            data = load_like(source, model.columns, model.shape, **{n: settings[n] for n in names} | options)
+        except InputError as error:
+            errors.append(error)
+            continue
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in names if name not in options)
+        return replace(data, notes=(*data.notes, f"as in training: {flags}")) if flags else data
+    raise errors[0]
 
 
 def _frames(model: TrainedModel, parts: dict[str, Dataset], with_ids: bool) -> Frames:
@@ -141,10 +135,8 @@ def _write_h5ad(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
     codes, obs = frame.iloc[:, -shape[1] :], frame.iloc[:, : -shape[1]].astype(object)
     name = next((name for name in obs if obs[name].is_unique and name != "split"), None)
     obs.index = pd.Index(obs.index.astype(str) if name is None else obs.pop(name), object)
-    var = pd.DataFrame(index=codes.columns.astype(object))
-    anndata.AnnData(
-        codes.to_numpy(), obs.rename(columns=lambda name: name.replace("/", "_")), var
-    ).write_h5ad(path)
+    obs, var = obs.rename(columns=lambda name: name.replace("/", "_")), pd.DataFrame(index=codes.columns)
+    anndata.AnnData(codes.to_numpy(), obs, var.set_axis(var.index.astype(object))).write_h5ad(path)
 
 
 def _write_npy(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
@@ -154,9 +146,4 @@ def _write_npy(path: Path, frames: Frames, shape: tuple[int, int]) -> None:
             file.write(frame.to_numpy("<f4").tobytes())
 
 
-WRITERS: dict[str, Callable[[Path, Frames, tuple[int, int]], None]] = {
-    ".csv": _write_csv,
-    ".parquet": _write_parquet,
-    ".h5ad": _write_h5ad,
-    ".npy": _write_npy,
-}
+WRITERS = {".csv": _write_csv, ".parquet": _write_parquet, ".h5ad": _write_h5ad, ".npy": _write_npy}

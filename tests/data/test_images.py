@@ -255,7 +255,9 @@ def test_exif_rotation(tmp_path):
 
 
 def test_faulty_pictures(tmp_path):
-    refused(write(tmp_path / "a", {"1.jpg": picture(kind="JPEG")[:-40]}), "1.jpg is truncated")
+    refused(
+        write(tmp_path / "a", {"1.jpg": picture(kind="JPEG")[:-40]}), "cannot decode 1.jpg: .*(?i:truncated)"
+    )
     refused(write(tmp_path / "b", {"1.png": picture(size=(2000, 2000))}), "--image-size")
     assert read(tmp_path / "b", image_size=8).x.shape == (1, 8, 8)
     refused(tmp_path / "b", "at least 1", image_size=0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from relae_jax.data import weighting
+from relae_jax.data import statistics as weighting
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.preprocessing import fit_preprocessor
 

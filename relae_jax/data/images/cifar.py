@@ -28,9 +28,8 @@ def read_cifar(files: Files) -> Images:
     for stem in [*train, test]:
         if stem not in names:
             raise InputError(f"CIFAR's {stem} file is missing; unpack the whole archive, or give the archive")
-        name = names[stem]
         try:
-            content = files[name]()
+            content = files[name := names[stem]]()
             pixels, labels = _binary(content, len(train) == 1) if name.suffix else _opcodes(content)
         except ValueError as error:
             raise InputError(f"{name} is truncated or damaged; fetch CIFAR's binary version") from error
@@ -42,9 +41,8 @@ def read_cifar(files: Files) -> Images:
 
 
 def _binary(content: bytes, has_coarse_label: bool) -> tuple[np.ndarray, np.ndarray]:
-    if not content:
-        raise ValueError("empty batch")
-    records = np.frombuffer(content, np.uint8).reshape(-1, has_coarse_label + 1 + PIXELS)
+    width = has_coarse_label + 1 + PIXELS
+    records = np.frombuffer(content, np.uint8).reshape(len(content) // width or 1, width)
     return records[:, -PIXELS:], records[:, -PIXELS - 1]
 
 
@@ -62,7 +60,5 @@ def _opcodes(content: bytes) -> tuple[np.ndarray, np.ndarray]:
         elif opcode.name.startswith("BININT") and key in (b"labels", b"fine_labels"):
             labels.append(argument)
         previous = opcode.name
-    if not labels:
-        raise ValueError("no labels")
-    rows = np.frombuffer(pixels, np.uint8).reshape((len(labels), PIXELS), order="F" if is_fortran else "C")
+    rows = np.frombuffer(pixels, "u1").reshape((len(labels) or 1, PIXELS), order="F" if is_fortran else "C")
     return rows, np.array(labels)

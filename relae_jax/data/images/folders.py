@@ -1,7 +1,6 @@
 """What a tree of pictures means: a sub-folder for each class, perhaps under train/ and test/."""
 
 import re
-from collections import defaultdict
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -11,22 +10,18 @@ from relae_jax.data.cache import Images
 from relae_jax.data.images.pictures import Size, common_shape, decode, gather, is_picture, stack
 from relae_jax.errors import InputError
 
-SPLIT = re.compile(
-    r"(?:[a-z0-9]+[-_ ])?(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I
-)
+SPLIT = re.compile(r"(?i)(?:[a-z0-9]+[-_ ])?(train|test|val)(ing|id|idation)?([-_ ]?(set|data|images))?")
 
 Tree = dict[PurePosixPath, tuple[str, ...]]  # a picture -> the folders above it that are yet to be explained
 Classes = dict[PurePosixPath, str | None]
 
 
-def read_pictures(files: Files, size: Size | None, is_version_1: bool) -> Images:
+def read_pictures(files: Files, size: Size, is_version_1: bool) -> Images:
     notes: list[str] = []
     tree = {name: name.parts[:-1] for name in sorted(filter(is_picture, files), key=_natural_order)}
     train, test = _split(_unwrapped(tree, keep=0), notes)
     arrays: Images = {}
-    for prefix, labels in (("", train), ("test_", test)):
-        if not labels:
-            continue
+    for prefix, labels in (("", train), ("test_", test)) if test else [("", train)]:
         stacks = gather((decode(name, files[name](), size, is_version_1) for name in labels), len(labels))
         pictures, frames = [picture for own in stacks for picture in own], list(map(len, stacks))
         shape = arrays["x"].shape[1:] if prefix else common_shape(pictures)
@@ -34,7 +29,7 @@ def read_pictures(files: Files, size: Size | None, is_version_1: bool) -> Images
             notes.append(f"resized to {shape[0]} × {shape[1]} (--image-size): {resized:,} of the images")
         arrays[prefix + "x"] = stack(pictures, shape)
         arrays[prefix + "ids"] = np.repeat([str(name) for name in labels], frames)
-        if _is_labelled(train):
+        if len(set(train.values())) > 1:
             arrays[prefix + "y"] = np.repeat(np.array(list(labels.values())), frames)
     notes.append("sub-folders name the classes" if "y" in arrays else "there are no class sub-folders")
     return arrays | {"notes": np.array(notes)}
@@ -55,44 +50,30 @@ def _unwrapped(tree: Tree, keep: int) -> Tree:
 
 def _split(tree: Tree, notes: list[str]) -> tuple[Classes, Classes]:
     """The training and test pictures. A folder named train, with no test or val beside it, is a class."""
-    roles = {top: SPLIT.fullmatch(top) for top in {folders[0] for folders in tree.values() if folders}}
-    parts: dict[str, Tree] = defaultdict(dict)
+    parts: dict[str, Tree] = {"train": {}, "val": {}, "test": {}, "other": {}}
     for name, folders in tree.items():
-        match = roles[folders[0]] if folders else None
+        match = SPLIT.fullmatch(folders[0]) if folders else None
         parts[match[1].lower() if match else "other"][name] = folders[1:]
-    if "train" not in parts or not parts.keys() & {"test", "val"}:
+    if not parts["train"] or not (parts["test"] or parts["val"]):
         return _classes(tree, notes), {}
-
     train, val, test = (_classes(_unwrapped(parts[role], keep=1), notes) for role in ("train", "val", "test"))
     if parts["other"]:
         notes.append(f"images left out, as outside the train and test folders: {len(parts['other']):,}")
     for role, labels in (("validation", val), ("test", test)):
-        if _is_labelled(train) and None in labels.values():
+        if len(set(train.values())) > 1 and None in labels.values():
             notes.append(f"left out the {role} folder, which has no class sub-folders")
             labels.clear()
-    if val and test:
-        notes.append("the validation folder joins the training rows (--validation sets rows aside)")
-        return train | val, test
     if val:
-        notes.append("the validation folder is the test split")
-    return train, test or val
+        notes.append(f"the validation folder {'joins the training rows' if test else 'is the test split'}")
+    return (train | val, test) if test else (train, val)
 
 
 def _classes(tree: Tree, notes: list[str]) -> Classes:
     """Each picture's top folder. A few loose pictures beside class folders are left out."""
     labels: Classes = {name: folders[0] for name, folders in tree.items() if folders}
     loose = [name for name, folders in tree.items() if not folders]
-    if not labels:
-        return dict.fromkeys(loose)
-    if len(loose) >= len(labels):
-        raise InputError(
-            f"{len(loose):,} images such as {loose[0]} lie beside sub-folders of images; "
-            "move each into its class's folder, or remove the sub-folders"
-        )
-    if loose:
+    if labels and len(loose) >= len(labels):
+        raise InputError(f"{len(loose):,} images such as {loose[0]} lie beside folders; give each a class")
+    if labels and loose:
         notes.append(f"images left out, as in no class's folder: {len(loose):,}, such as {loose[0]}")
-    return labels
-
-
-def _is_labelled(labels: Classes) -> bool:
-    return len(set(labels.values())) > 1
+    return labels or dict.fromkeys(loose)

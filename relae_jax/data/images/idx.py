@@ -24,19 +24,15 @@ def is_idx(name: PurePath) -> bool:
 def read_idx(files: Files) -> Images:
     """The training images, and whichever of their labels and the test split are there."""
     names: dict[str, PurePosixPath] = {}
-    for name in sorted(files):
-        if match := NAME.fullmatch(name.name):
-            split, kind = match[1].lower(), match[2].lower()
-            key = ("" if split == "train" else "test_") + ("x" if kind == "images" else "y")
-            first = names.setdefault(key, name)
-            if first != name and not _are_copies(first, name):
-                raise InputError(f"both {first} and {name} hold {split} {kind}; give a folder with one set")
+    for name in sorted(filter(is_idx, files)):
+        split, kind = NAME.findall(name.name.lower())[0]
+        key = ("" if split == "train" else "test_") + ("x" if kind == "images" else "y")
+        if _stem(first := names.setdefault(key, name)) != _stem(name):
+            raise InputError(f"both {first} and {name} hold {split} {kind}; give a folder with one set")
     usual = {"x": "train-images", "y": "train-labels", "test_x": "t10k-images", "test_y": "t10k-labels"}
-    needed = {"x"} | ({"y", "test_x"} if "test_y" in names else set())
-    needed |= {"test_y"} if {"y", "test_x"} <= names.keys() else set()
-    if missing := sorted(needed - names.keys()):
+    needs_all = "test_y" in names or {"y", "test_x"} <= names.keys()
+    if missing := sorted((usual.keys() if needs_all else {"x"}) - names.keys()):
         raise InputError(f"the IDX file of {usual[missing[0]]} is missing; put it beside the others")
-
     arrays = {key: _parse(name, files[name](), key.endswith("x")) for key, name in names.items()}
     for x, y in (("x", "y"), ("test_x", "test_y")):
         if y in arrays and len(arrays[x]) != len(arrays[y]):
@@ -53,12 +49,9 @@ def read_idx_file(path: Path) -> Images:
     return {"x": x, "y": np.asarray(y)} if len(y) == len(x) else {"x": x}
 
 
-def _are_copies(a: PurePosixPath, b: PurePosixPath) -> bool:
-    """Whether two paths differ only as a file does from its unpacked copy."""
-    first, second = (
-        {re.sub(r"[-_.]|gz$", "", part.lower()) for part in name.parts} - {"raw"} for name in (a, b)
-    )
-    return first == second
+def _stem(name: PurePath) -> set[str]:
+    """What a file shares with its unpacked copy."""
+    return {re.sub(r"[-_.]|gz$", "", part.lower()) for part in name.parts} - {"raw"}
 
 
 def _parse(name: PurePath, content: bytes, is_images: bool) -> np.ndarray:
@@ -66,8 +59,7 @@ def _parse(name: PurePath, content: bytes, is_images: bool) -> np.ndarray:
     try:
         zero, kind, rank = struct.unpack(">HBB", stream.read(4))
         if (zero, kind) != (0, 8) or rank not in ((3, 4) if is_images else (1,)):
-            what = "images" if is_images else "labels"
-            raise InputError(f"{name} is not an IDX file of {what} in unsigned bytes; fetch it again")
+            raise InputError(f"{name} is not an IDX file of bytes, shaped as its name says; fetch it again")
         shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
         check_memory(size := math.prod(shape), str(name), "if its header is damaged, fetch it again")
         values = stream.read(size + 1)

@@ -16,86 +16,62 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SHRINK = "shrink the images with --image-size, such as --image-size 64"
 LUMA = np.array([0.299, 0.587, 0.114])
 
-Size = tuple[int, int]  # height, width
+Size = tuple[int, ...]  # height, width and perhaps channels; empty where it is left to the pictures
 
 
 def is_picture(name: PurePath) -> bool:
     return name.suffix.lower() in ENDINGS
 
 
-def decode(name: PurePath, content: bytes, size: Size | None, is_version_1: bool = False) -> list[np.ndarray]:
+def decode(name: PurePath, content: bytes, size: Size, is_version_1: bool) -> list[np.ndarray]:
     """Each frame, upright, as (h, w) or (h, w, 3): uint8, uint16, or float32 for measurements."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            is_tiff = content[:2] in (b"II", b"MM") and not is_version_1
-            frames = (_tiff_frames(content) if is_tiff else None) or _frames(content, size, is_version_1)
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{name} has too many pixels to decode; shrink or remove it") from error
-    except (OSError, ValueError, SyntaxError, IndexError) as error:
-        cause = (
-            "is not an image"
-            if isinstance(error, Image.UnidentifiedImageError)
-            else "is truncated or damaged"
-        )
-        cause = "needs pip install imagecodecs" if "imagecodecs" in str(error) else cause
-        raise InputError(f"{name} {cause}; replace or remove it") from error
+            frames = _tiff_frames(content) if content[:2] in (b"II", b"MM") and not is_version_1 else []
+            frames = frames or _frames(content, size, is_version_1)
+    except (OSError, ValueError, SyntaxError, IndexError, Image.DecompressionBombError) as error:
+        cause = "it is not a picture" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise InputError(f"cannot decode {name}: {cause}") from error
     return [resize(frame, size) if size else frame for frame in frames]
 
 
-def _tiff_frames(content: bytes) -> list[np.ndarray] | None:
-    """None where Pillow does better: one 8-bit picture, a palette, or a compression that tifffile lacks."""
+def _tiff_frames(content: bytes) -> list[np.ndarray]:
+    """Empty where Pillow does better: one 8-bit picture, a palette, or a compression that tifffile lacks."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(content)) as file:
-        page = file.pages.first
-        is_deep = page.bitspersample > 8
-        is_readable = page.compression in tifffile.TIFF.DECOMPRESSORS or (
-            is_deep and page.samplesperpixel > 1
-        )
-        is_stack = page.bitspersample == 8 and not page.extrasamples and file.series[0].size > page.size
-        if page.photometric not in (1, 2) or not is_readable or not (is_deep or is_stack):
-            return None
-        frames: list[np.ndarray] = []
-        for series in file.series:
-            check_memory(5 * series.size, "a TIFF stack", "split it")
-            values, axes = series.asarray(), series.axes
-            values = np.moveaxis(values, axes.index("S"), -1) if "S" in axes else values[..., None]
-            values = values.reshape(-1, *values.shape[-3:])
-            frames += list(_as_stored(values[..., :3] if values.shape[-1] > 2 else values[..., 0]))
+        page, frames = file.pages.first, []
+        is_deep, is_stack = page.bitspersample > 8, file.series[0].size > page.size and not page.extrasamples
+        is_known = page.compression in tifffile.TIFF.DECOMPRESSORS or (is_deep and page.samplesperpixel > 1)
+        for own in file.series if page.photometric in (1, 2) and is_known and (is_deep or is_stack) else ():
+            check_memory(5 * own.size, "the stack", "split it")
+            x = np.moveaxis(own.asarray(), own.axes.index("S"), -1) if "S" in own.axes else own.asarray()
+            x = x.reshape(-1, page.imagelength, page.imagewidth, page.samplesperpixel)
+            frames += list(_as_stored(x[..., :3] if x.shape[-1] > 2 else x[..., 0]))
         return frames
 
 
-def _frames(content: bytes, size: Size | None, is_version_1: bool) -> list[np.ndarray]:
+def _frames(content: bytes, size: Size, is_version_1: bool) -> list[np.ndarray]:
     with Image.open(io.BytesIO(content), formats=FORMATS) as image:
-        if size is None:
-            check_limit("values in an image", image.height * image.width * len(image.getbands()), SHRINK)
-        else:
+        if size:
             image.draft(None, (2 * max(size), 2 * max(size)))  # JPEG decodes faster at a smaller scale
-        layout = image.tile[0][3] if image.format == "PNG" else None
-        if layout in ("RGB;16B", "RGBA;16B") and not is_version_1:
+        else:
+            check_limit("values in an image", image.height * image.width * len(image.getbands()), SHRINK)
+        if image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B") and not is_version_1:
             # Pillow keeps each sample's first byte, so a second pass in the other byte order gives the rest.
             low = Image.open(io.BytesIO(content))
             low.tile = [(*tile[:3], f"{image.mode};16L") for tile in low.tile]  # type: ignore[misc]
-            high, rest = (np.asarray(ImageOps.exif_transpose(part), np.uint16) for part in (image, low))
-            pixels = high << 8 | rest
-            return [
-                pixels
-                if image.mode == "RGB"
-                else np.rint(65535 - (65535 - pixels[..., :3]) * (pixels[..., 3:] / 65535)).astype(np.uint16)
-            ]
-        is_single = (
-            is_version_1 or image.format == "MPO"
-        )  # a phone's JPEG holds a preview as its second frame
-        frames = [image] if is_single else ImageSequence.Iterator(image)
-        return [_pixels(ImageOps.exif_transpose(frame), is_version_1) for frame in frames]
+            first, second = (np.asarray(ImageOps.exif_transpose(part), np.uint16) for part in (image, low))
+            ink, opacity = np.split(first << 8 | second, [3], axis=2)
+            return [np.rint(65535 - (65535 - ink) * (opacity / 65535)).astype("u2") if opacity.size else ink]
+        if image.mode == "F" and is_version_1:
+            return [np.rint(np.asarray(image) * 65535.0).astype(np.uint16)]
+        is_single = is_version_1 or image.format == "MPO"  # a phone's JPEG holds a preview as a second frame
+        return [_pixels(frame) for frame in ([image] if is_single else ImageSequence.Iterator(image))]
 
 
-def _pixels(image: Image.Image, is_version_1: bool) -> np.ndarray:
-    if image.mode == "F" and is_version_1:
-        return np.rint(np.asarray(image) * 65535.0).astype(np.uint16)
-    if image.mode[0] in "IF":
+def _pixels(image: Image.Image) -> np.ndarray:
+    if (image := ImageOps.exif_transpose(image)).mode[0] in "IF":
         return _as_stored(np.asarray(image))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
@@ -106,11 +82,7 @@ def _pixels(image: Image.Image, is_version_1: bool) -> np.ndarray:
 def _as_stored(values: np.ndarray) -> np.ndarray:
     """Whole numbers that fit in 16 bits are pixels. Anything else keeps its own units."""
     is_pixels = values.dtype.kind in "iu" and 0 <= values.min() <= values.max() <= 65535
-    return (
-        values
-        if values.dtype == np.uint8
-        else values.astype(np.uint16 if is_pixels else np.float32, copy=False)
-    )
+    return values if values.dtype == np.uint8 else values.astype("u2" if is_pixels else "f4", copy=False)
 
 
 def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -120,11 +92,8 @@ def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
         return _resized(pixels, size)
     planes = np.moveaxis(np.atleast_3d(pixels), -1, 0).astype(np.float32)
     resized = np.dstack([_resized(plane, size) for plane in planes])
-    return (
-        (resized if pixels.dtype.kind == "f" else np.rint(resized))
-        .astype(pixels.dtype)
-        .reshape(size + pixels.shape[2:])
-    )
+    resized = resized if pixels.dtype.kind == "f" else np.rint(resized)
+    return resized.astype(pixels.dtype).reshape(size + pixels.shape[2:])
 
 
 def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -135,7 +104,7 @@ def white(dtype: np.dtype) -> int:
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
-def common_shape(pictures: Sequence[np.ndarray]) -> tuple[int, ...]:
+def common_shape(pictures: Sequence[np.ndarray]) -> Size:
     """The median height and width, with as many channels as any picture has."""
     height, width = np.sort([picture.shape[:2] for picture in pictures], axis=0)[(len(pictures) - 1) // 2]
     return (int(height), int(width), *max(picture.shape[2:] for picture in pictures))
@@ -157,7 +126,7 @@ def gather(stacks: Iterable[list[np.ndarray]], count: int) -> list[list[np.ndarr
     return decoded
 
 
-def stack(pictures: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+def stack(pictures: Sequence[np.ndarray], shape: Size) -> np.ndarray:
     """(n, *shape): each picture resized, made grey or coloured, and brought to the greatest depth."""
     check_room(len(pictures), int(np.prod(shape)))
     dtype = np.result_type(*{picture.dtype for picture in pictures})
@@ -165,7 +134,7 @@ def stack(pictures: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         return np.stack(pictures)
     stacked = np.empty((len(pictures), *shape[:2], shape[2] if len(shape) > 2 else 1), dtype)
     for target, picture in zip(stacked, pictures, strict=True):
-        pixels = np.atleast_3d(resize(picture, (shape[0], shape[1])))
+        pixels = np.atleast_3d(resize(picture, shape[:2]))
         if pixels.dtype != dtype:
             pixels = pixels * (white(dtype) / white(pixels.dtype))
         if (pixels.shape[2], target.shape[2]) == (3, 1):

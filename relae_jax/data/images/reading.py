@@ -14,19 +14,23 @@ from relae_jax.data.images.pictures import Size, check_room, is_picture, stack, 
 from relae_jax.data.leaks import with_subjects
 from relae_jax.errors import InputError
 
+ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2")
 
-def read_images(path: Path, size: Size | None = None, is_version_1: bool = False) -> Images:
+
+def may_hold_images(path: Path) -> bool:
+    is_named_so = path.name.lower().endswith(ARCHIVE_ENDINGS) or is_picture(path) or is_idx(path)
+    return path.is_dir() or (is_named_so and path.exists())
+
+
+def read_images(path: Path, size: Size = (), is_version_1: bool = False) -> Images:
     """The images at `path`; empty when it holds none. Pictures are resized to `size` as they are decoded."""
-    path = path.resolve()
     try:
-        if path.is_file() and is_picture(path):
+        if (path := path.resolve()).is_file() and is_picture(path):
             return read_pictures({PurePosixPath(path.name): path.read_bytes}, size, is_version_1)
         if path.is_file() and is_idx(path):
             return read_idx_file(path)
         files = [file for file in walk(path) if _is_wanted(file)] if path.is_dir() else [path]
-        return cached(
-            f"{path} {size} {is_version_1}", files, lambda: convert_images(path, size, is_version_1)
-        )
+        return cached((path, size, is_version_1), files, lambda: convert_images(path, size, is_version_1))
     except OSError as error:
         raise InputError(f"cannot read {error.filename} ({error.strerror}); restore or remove it") from error
 
@@ -35,7 +39,7 @@ def _is_wanted(name: PurePath) -> bool:
     return is_picture(name) or is_idx(name) or is_cifar(name)
 
 
-def convert_images(path: Path, size: Size | None = None, is_version_1: bool = False) -> Images:
+def convert_images(path: Path, size: Size = (), is_version_1: bool = False) -> Images:
     """The images of a folder or an archive, read afresh."""
     # CIFAR-100's files are known by their folder's name, so that name is kept in view.
     outer = PurePosixPath(path.name if path.is_dir() else "")
@@ -47,15 +51,13 @@ def convert_images(path: Path, size: Size | None = None, is_version_1: bool = Fa
         return read_pictures(files, size, is_version_1) if files else {}
 
 
-def as_dataset(arrays: Images, size: Size | None = None, shape: tuple[int, ...] | None = None) -> Dataset:
+def as_dataset(arrays: Images, size: Size = (), shape: Size = ()) -> Dataset:
     """Stored images as float32 in [0, 1], brought to `size`, or to a whole `shape` with its channels."""
-    x = arrays["x"]
-    if not x.size:
+    if not (x := arrays["x"]).size:
         raise InputError("the files hold no images; fetch them again")
     shape = shape or (*(size or x.shape[1:3]), *x.shape[3:])
     check_room(len(x), int(np.prod(shape)))
-    if x.shape[1:] != shape:
-        x = stack(list(x), shape)
+    x = x if x.shape[1:] == shape else stack(list(x), shape)
     test = {name.removeprefix("test_"): array for name, array in arrays.items() if name.startswith("test_")}
     y = arrays.get("y")
     data = Dataset(

@@ -11,9 +11,8 @@ from relae_jax.errors import InputError
 
 def in_data_dir(places: Iterable[str]) -> list[Path]:
     """Those of these relative paths that exist under RELAE_DATA_DIR."""
-    if not (folder := os.environ.get("RELAE_DATA_DIR")):
-        return []
-    return [path for place in places if (path := Path(folder).expanduser() / place).exists()]
+    folder = os.environ.get("RELAE_DATA_DIR")
+    return [path for place in places if folder and (path := Path(folder).expanduser() / place).exists()]
 
 
 def download(url: str, place: str, file_name: str, sha256: str | None = None) -> Path:
@@ -26,14 +25,10 @@ def download(url: str, place: str, file_name: str, sha256: str | None = None) ->
 
     pooch.get_logger().setLevel("WARNING")
     fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30)
-    fix = f"put {file_name} in $RELAE_DATA_DIR/{place}"
     try:
         return Path(pooch.retrieve(url, sha256, file_name, path.parent, downloader=fetch))
-    except OSError as error:
-        response = getattr(error, "response", None)
-        reason = type(error).__name__ if response is None else f"HTTP {response.status_code}"
-        raise InputError(
-            f"cannot download {url} ({error.strerror or reason}); try again, or {fix}"
-        ) from error
-    except ValueError as error:
-        raise InputError(f"the download of {url} has the wrong checksum; try again, or {fix}") from error
+    except (OSError, ValueError) as error:
+        why = (error.strerror or type(error).__name__) if isinstance(error, OSError) else "wrong checksum"
+        why = why if (reply := getattr(error, "response", None)) is None else f"HTTP {reply.status_code}"
+        fix = f"try again, or put {file_name} in $RELAE_DATA_DIR/{place}"
+        raise InputError(f"cannot download {url} ({why}); {fix}") from error

@@ -20,19 +20,16 @@ PLACES = {
 """Where each set is looked for under RELAE_DATA_DIR."""
 
 
-def read_digits() -> Images:
-    """scikit-learn's 8 × 8 digits, whose ink runs from 0 to 16. Cached, because that import is slow."""
+def _digits() -> Images:
+    from sklearn.datasets import load_digits
 
-    def convert() -> Images:
-        from sklearn.datasets import load_digits
-
-        digits = load_digits()
-        return {"x": digits.images.astype(np.uint8), "y": digits.target, "white": np.array(16)}
-
-    return cached("digits", [], convert)
+    digits = load_digits()  # the ink runs from 0 to 16
+    return {"x": digits.images.astype(np.uint8), "y": digits.target, "white": np.array(16)}
 
 
 def read_image_set(name: str) -> Images:
+    if name == "digits":
+        return cached(name, [], _digits)  # importing scikit-learn is slow
     for path in in_data_dir(PLACES[name]):
         # Only the original files count: a folder of JPEG copies is not this data set.
         if path.is_file() or any(is_idx(file) or is_cifar(file) for file in walk(path)):

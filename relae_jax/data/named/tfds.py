@@ -1,8 +1,4 @@
-"""`tfds:NAME`: any image set or table of tensorflow-datasets.
-
-`tfds.builder` and `tfds.load` consult an index in cloud storage when a name is unknown, so the
-lookups here use the two functions beneath them, which read only local files and installed code.
-"""
+"""`tfds:NAME`: any image set or table of tensorflow-datasets."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,65 +25,52 @@ from relae_jax.errors import InputError, import_extra, unknown
 FORMAT = tfds.core.FileFormat.ARRAY_RECORD
 
 
-def read_tfds(name: str, options: DataOptions, size: Size | None, shape: tuple[int, ...] | None) -> Dataset:
+def read_tfds(name: str, options: DataOptions, size: Size, shape: Size) -> Dataset:
     if find_spec("array_record") is None:
-        raise InputError(
-            "tfds: sets need array_record, which is not installed; run: pip install array-record"
-        )
-    builder = _prepared(name) or _prepare(name)
+        raise InputError("tfds: sets need array_record, which is not installed; pip install array-record")
+    builder = _builder(name)
     features, splits = builder.info.features, builder.info.splits
     train = "train" if "train" in splits else next(iter(splits))
     tests = [split for split in ("test", "validation") if split in splits and split != train]
     inputs, label = _roles(builder.info)
-    images = [key for key in inputs if isinstance(features[key], tfds.features.Image)]
-    if not images:
+    if not (images := [key for key in inputs if isinstance(features[key], tfds.features.Image)]):
         return _table(builder, [train, *tests[:1]], inputs, label, options)
 
     def convert() -> Images:
-        arrays = _images(builder, train, images[0], label, size, None)
-        for split in tests:
-            test = _images(builder, split, images[0], label, size, arrays["x"].shape[1:])
+        arrays = _images(builder, train, images[0], label, size)
+        for test in (_images(builder, split, images[0], label, arrays["x"].shape[1:3]) for split in tests):
             if ("y" in test) == ("y" in arrays):  # some sets keep their test labels secret
                 return arrays | {f"test_{key}": array for key, array in test.items()}
         return arrays
 
     folder = Path(builder.data_dir)
-    return as_dataset(cached(f"{folder} {size}", sorted(folder.iterdir()), convert), shape=shape)
+    return as_dataset(cached((folder, size), sorted(folder.iterdir()), convert), shape=shape)
 
 
-def _prepared(name: str) -> Any:
-    """The set as array_record files under RELAE_DATA_DIR, TFDS_DATA_DIR or the cache; else None."""
+def _builder(name: str) -> Any:
+    """The set as array_record files, found or prepared. `tfds.builder` would ask cloud storage for it."""
     try:
-        parsed, _ = naming.parse_builder_name_kwargs(name)
+        parsed, arguments = naming.parse_builder_name_kwargs(name)
     except ValueError as error:
         raise InputError(f"{name!r} is not a set's name; write tfds:NAME[/CONFIG][:VERSION]") from error
     if parsed.namespace:
         raise InputError(f"tfds:{name} is a community set; save it as files and give their folder")
     for folder in (*in_data_dir(["tensorflow_datasets"]), None, cache_dir() / "tensorflow_datasets"):
-        try:
+        with suppress(registered.DatasetNotFoundError):
             builder = read_only_builder.builder_from_files(name, data_dir=folder)
-        except registered.DatasetNotFoundError:
-            continue
-        if FORMAT in builder.info.available_file_formats():
-            return builder
-    return None
-
-
-def _prepare(name: str) -> Any:
-    parsed, arguments = naming.parse_builder_name_kwargs(name)
+            if FORMAT in builder.info.available_file_formats():
+                return builder
     try:
         kind = registered.imported_builder_cls(parsed.name)
     except registered.DatasetNotFoundError:
         raise unknown("tfds set", parsed.name, tfds.list_builders(with_community_datasets=False)) from None
-    tensorflow = import_extra("tensorflow", "tensorflow")
-    with suppress(RuntimeError):  # the caller's own TensorFlow has started, and keeps what it has
-        tensorflow.config.set_visible_devices([], "GPU")  # or it would take the memory that JAX needs
+    with suppress(RuntimeError):  # TensorFlow would take the GPU's memory, unless the caller's has started
+        import_extra("tensorflow", "tensorflow").config.set_visible_devices([], "GPU")
     try:
-        builder = kind(data_dir=cache_dir() / "tensorflow_datasets", file_format=FORMAT, **arguments)
+        builder = kind(data_dir=folder, file_format=FORMAT, **arguments)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     except Exception as error:  # each set's own code runs here, and fails in its own way
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(f"tensorflow-datasets could not prepare {name}: {reason}") from error
+        raise InputError(f"cannot prepare tfds:{name}: {' '.join(str(error).split())[:300]}") from error
     return builder
 
 
@@ -97,9 +80,8 @@ def _roles(info: Any) -> tuple[list[str], str | None]:
     inputs, label = (info.supervised_keys or (keys, None))[:2]
     if not isinstance(label, str):
         label = next((key for key in keys if isinstance(info.features[key], tfds.features.ClassLabel)), None)
-    if isinstance(inputs, str):
-        inputs = [inputs]
-    return [key for key in (inputs.values() if isinstance(inputs, dict) else inputs) if key != label], label
+    inputs = [inputs] if isinstance(inputs, str) else inputs.values() if isinstance(inputs, dict) else inputs
+    return [key for key in inputs if key != label], label
 
 
 def _examples(builder: Any, split: str) -> Iterator[dict]:
@@ -111,29 +93,24 @@ def _examples(builder: Any, split: str) -> Iterator[dict]:
         raise InputError(f"cannot read the {split} split in {builder.data_dir}; prepare it again") from error
 
 
-def _images(
-    builder: Any, split: str, key: str, label: str | None, size: Size | None, shape: tuple[int, ...] | None
-) -> Images:
+def _images(builder: Any, split: str, key: str, label: str | None, size: Size) -> Images:
     features, labels = builder.info.features, []
     if features[key].np_dtype not in (np.uint8, np.uint16):
         raise InputError(f"the images of tfds:{builder.name} are not whole numbers; save them as .npy")
-    if label and not isinstance(features[label], tfds.features.ClassLabel):
-        label = None  # such as a segmentation mask
+    is_class = label and isinstance(features[label], tfds.features.ClassLabel)  # and not a mask, say
 
     def pictures() -> Iterator[list[np.ndarray]]:
         for example in _examples(builder, split):
-            labels.append(example[label] if label else -1)
+            labels.append(example[label] if is_class else -1)
             picture = example[key][..., 0] if example[key].shape[2:] == (1,) else example[key]
             yield [resize(picture, size) if size else picture]
 
     decoded = [frames[0] for frames in gather(pictures(), builder.info.splits[split].num_examples)]
-    arrays = {"x": stack(decoded, shape or common_shape(decoded))}
+    arrays = {"x": stack(decoded, common_shape(decoded))}
     return arrays | {"y": np.array(labels)} if min(labels) >= 0 else arrays
 
 
-def _table(
-    builder: Any, splits: list[str], inputs: list[str], label: str | None, options: DataOptions
-) -> Dataset:
+def _table(builder: Any, splits: list[str], inputs: list[str], label: Any, options: DataOptions) -> Dataset:
     """Read the splits as one table, so that they share their columns, and part them again."""
     from relae_jax.data.loading import load_data
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
+from unlzw3 import unlzw
 
 from relae_jax.data.cache import cache_dir
 from relae_jax.data.dataset import Dataset
@@ -18,38 +19,28 @@ OPENML = "https://openml.org/data/v1/download"
 
 
 class Published(NamedTuple):
-    rows: int
-    """With those of the test file."""
-    folder: str
-    """The address that the files' paths start from."""
-    files: dict[str, str]
-    """The path of the "source" file, and of the files that the options `labels`, `test`, ... name."""
+    rows: int  # with those of the test file
+    folder: str  # the address that the files' paths start from
+    files: dict[str, str]  # the path of the "source", and of the files for `labels`, `test` and `test_labels`
     options: dict[str, Any]
 
 
-def _text(rows: int, folder: str, source: str, label: str = "-1", **options: Any) -> Published:
-    return Published(
-        rows, f"{UCI}/{folder}", {"source": source}, {"label": label, "header_rows": 0} | options
-    )
+def _text(rows: int, folder: str, source: str, label: str | None = "-1", **options: Any) -> Published:
+    files = {role: options.pop(role) for role in ("labels", "test", "test_labels") if role in options}
+    return Published(rows, f"{UCI}/{folder}", {"source": source} | files, options | {"label": label})
 
 
-_MADELON = {
-    "source": "MADELON/madelon_train.data",
-    "labels": "MADELON/madelon_train.labels",
-    "test": "MADELON/madelon_valid.data",
-    "test_labels": "madelon_valid.labels",
-}
-_SECOM = {"source": "secom.data", "labels": "secom_labels.data"}
-_ISOLET = {"source": "isolet1+2+3+4.data.Z", "test": "isolet5.data.Z"}
+_MADELON = {"labels": "MADELON/madelon_train.labels", "test": "MADELON/madelon_valid.data"}
+_MADELON["test_labels"] = "madelon_valid.labels"
 TABLES = {
     "iris": _text(150, "iris", "iris.data"),
     "hepatitis": _text(155, "hepatitis", "hepatitis.data", label="0"),
     "dermatology": _text(366, "dermatology", "dermatology.data"),
     "primary_tumor": Published(339, f"{OPENML}/3594", {"source": "primary-tumor.arff"}, {"label": "-1"}),
     "arrhythmia": _text(452, "arrhythmia", "arrhythmia.data"),
-    "madelon": Published(2600, f"{UCI}/madelon", _MADELON, {"header_rows": 0}),
-    "secom": Published(1567, f"{UCI}/secom", _SECOM, {"header_rows": 0}),
-    "isolet": Published(7797, f"{UCI}/isolet", _ISOLET, {"label": "-1", "header_rows": 0}),
+    "madelon": _text(2600, "madelon", "MADELON/madelon_train.data", None, **_MADELON),
+    "secom": _text(1567, "secom", "secom.data", None, labels="secom_labels.data"),
+    "isolet": _text(7797, "isolet", "isolet1+2+3+4.data.Z", test="isolet5.data.Z"),
     "cnae9": Published(1080, f"{OPENML}/1586233", {"source": "cnae-9.arff"}, {"label": "-1"}),
     "musk1": _text(476, "musk", "clean1.data.Z", group="0", ids=("0", "1")),
     "semeion": _text(1593, "semeion", "semeion.data", label="256:266"),
@@ -68,18 +59,15 @@ def read_table(name: str, options: DataOptions) -> Dataset:
     keywords = table.options | {"categorical": options.categorical, "missing": options.missing}
     is_download = any(path.parent == downloads for path in paths.values())
     try:
-        data = load_data(
-            **{role: _unpacked(path) for role, path in paths.items()} | keywords, task="classification"
-        )
+        keywords |= {role: _unpacked(path) for role, path in paths.items()}
+        data = load_data(**keywords, header_rows=0, task="classification")
         if is_download and (rows := len(data) + len(data.test or ())) != table.rows:
             raise InputError(f"it has {rows:,} rows, not {table.rows:,}")
     except InputError as error:
         if not is_download or options.categorical:
             raise
         shutil.rmtree(downloads)
-        raise InputError(
-            f"the download of {name} is damaged ({error}) and was not kept; try again"
-        ) from error
+        raise InputError(f"the download of {name} is damaged and was not kept: {error}") from error
     return data
 
 
@@ -95,15 +83,11 @@ def _unpacked(path: Path) -> Path:
     """Undo the Unix `compress` format, which table readers do not know, once."""
     if path.suffix != ".Z":
         return path
-    packed = path.read_bytes()
-    plain = cache_dir() / "unpacked" / xxhash.xxh3_64_hexdigest(packed) / path.stem
+    plain = cache_dir() / "unpacked" / xxhash.xxh3_64_hexdigest(packed := path.read_bytes()) / path.stem
     if not plain.exists():
-        from unlzw3 import unlzw
-
         try:
-            content = unlzw(packed)
+            with replacing(plain) as partial:
+                partial.write_bytes(unlzw(packed))
         except ValueError as error:
-            raise InputError(f"{path} is truncated or damaged") from error
-        with replacing(plain) as partial:
-            partial.write_bytes(content)
+            raise InputError(f"cannot unpack {path}: {error}") from error
     return plain

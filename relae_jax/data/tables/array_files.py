@@ -26,53 +26,44 @@ LABEL_KEYS = ("y", "labels", "label", "targets", "target", "class", "classes", "
 
 
 def read_npy(path: Path, options: DataOptions) -> Arrays:
+    return Arrays(path.name, _without_pickles(lambda: np.load(path, mmap_mode="r"), path.name))
+
+
+def _without_pickles(load: Callable[[], Any], name: str) -> Any:
     try:
-        return Arrays(path.name, np.load(path, mmap_mode="r", allow_pickle=False))
-    except (ValueError, EOFError) as error:
+        return load()
+    except ValueError as error:
         if re.search("pickle|Python objects", str(error)):
-            raise InputError(f"{path.name} holds no array of numbers; pickles are never read") from error
-        raise InputError(f"{path.name} is truncated or damaged ({error}); save or copy it again") from error
+            raise InputError(f"{name} is not an array of numbers or str; pickles are never read") from error
+        raise InputError(f"{name} is truncated or damaged: {error}") from error
 
 
 def read_npz(path: Path, options: DataOptions) -> Arrays:
     def load(key: str) -> np.ndarray:
-        with np.load(path, allow_pickle=False) as archive:
-            try:
-                return archive[key]
-            except ValueError as error:
-                if "pickle" not in str(error):
-                    raise
-                raise InputError(
-                    f"{path.name}: {key!r} holds objects, and pickles are never read; save numbers or str"
-                ) from error
+        with np.load(path) as archive:
+            return _without_pickles(lambda: archive[key], f"{key!r} in {path.name}")
 
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
-    if {"format", "shape", "data"} <= set(keys):
-        matrix = scipy.sparse.load_npz(path)
-        check_limit("rows", matrix.shape[0])
-        matrix = scipy.sparse.csr_array(matrix)
-        matrix.check_format()
-        return Arrays(path.name, matrix)
-    return _from_named(path.name, keys, load, options)
+    if not {"format", "shape", "data"} <= set(keys):
+        return _from_named(path.name, keys, load, options)
+    check_limit("rows", (stored := scipy.sparse.load_npz(path)).shape[0])
+    (x := scipy.sparse.csr_array(stored)).check_format()
+    return Arrays(path.name, x)
 
 
 def read_mat(path: Path, options: DataOptions) -> Arrays:
     from scipy.io import loadmat
 
+    def load(key: str) -> Matrix:
+        if (values := variables[key]).dtype != object:
+            return values
+        return np.array([np.ravel(c)[0] if np.size(c) else "" for c in values.flat], object)  # a cell array
+
     try:
         variables = loadmat(path)
     except NotImplementedError as error:
         raise InputError(f"{path.name} is a MATLAB 7.3 file; save it again with save(..., '-v7')") from error
-
-    def load(key: str) -> Matrix:
-        values = variables[key]
-        if values.dtype == object:  # a cell array wraps each string or number in an array
-            return np.array(
-                [np.ravel(cell)[0] if np.size(cell) else "" for cell in values.ravel()], dtype=object
-            )
-        return values
-
     return _from_named(path.name, [key for key in variables if not key.startswith("__")], load, options)
 
 
@@ -84,10 +75,8 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
         return "test" in plain, re.sub("train(ing)?|test(ing)?", "", plain)
 
     def find(stems: Sequence[str], test: bool) -> str | None:
-        found = next(
-            filter(None, ([key for key in keys if parts(key) == (test, stem)] for stem in stems)), []
-        )
-        return found[0] if len(found) == 1 else None
+        found = [own for stem in stems if (own := [key for key in keys if parts(key) == (test, stem)])]
+        return found[0][0] if found and len(found[0]) == 1 else None
 
     def split(key: str, test: bool) -> Arrays:
         x, label = as_array(load(key), source), find(LABEL_KEYS, test)
@@ -105,24 +94,18 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
             return array_table(values.T if turned else values, f"{source}, array {name!r}", options)
 
         # In the test split, --label y_train means y_test.
-        twins = {name: find([parts(name)[1]], True) if test else None for name in keys}
-        others = {name: partial(other, twins[name] or name) for name in keys if name != key}
+        others = {n: partial(other, (test and find([parts(n)[1]], True)) or n) for n in keys if n != key}
         rest = [name for name in others if name != label and not parts(name)[0]]
         note += f"; the file also holds {listed(rest)}" if rest else ""
         return Arrays(source, x, notes=(note,), others=others, label=label)
 
-    if options.key is not None:
-        key: str | None = find_name(options.key, keys, "array")
-    else:
-        unlabelled = [key for key in keys if parts(key)[1] not in LABEL_KEYS and key != options.label]
-        alone = keys if len(keys) == 1 else unlabelled if len(unlabelled) == 1 else [None]
-        key = find(INPUT_KEYS, False) or alone[0]
-    if key is None:
+    rest = [key for key in keys if parts(key)[1] not in LABEL_KEYS and key != options.label] or keys
+    key = find_name(options.key, keys, "array") if options.key else find(INPUT_KEYS, False)
+    if key is None and len(rest) != 1:
         raise InputError(f"{source} holds {listed(keys) or 'no arrays'}; say which is the inputs with --key")
-    is_test, stem = parts(key)
+    is_test, stem = parts(key := key or rest[0])
     test_key = None if is_test else find([stem], True)
-    arrays = split(key, is_test)
-    return replace(arrays, test=split(test_key, True)) if test_key else arrays
+    return replace(split(key, is_test), test=split(test_key, True) if test_key else None)
 
 
 def read_hdf5(path: Path, options: DataOptions) -> Arrays:
@@ -131,57 +114,35 @@ def read_hdf5(path: Path, options: DataOptions) -> Arrays:
 
     def load(key: str) -> np.ndarray:
         with h5py.File(path) as file:
-            return np.asarray(
-                (file[key].asstr() if h5py.check_string_dtype(file[key].dtype) else file[key])[()]
-            )
+            return (file[key].asstr() if h5py.check_string_dtype(file[key].dtype) else file[key])[()]
 
-    anndata = import_extra("anndata", "h5ad") if path.suffix.lower() == ".h5ad" else None
+    if path.suffix.lower() == ".h5ad":
+        with warnings.catch_warnings(action="ignore"):  # about parts of older files that are not used here
+            return from_anndata(import_extra("anndata", "h5ad").read_h5ad(path), path.name, options)
     with h5py.File(path) as file:
-        if anndata or file.attrs.get("encoding-type") == "anndata":
-            with warnings.catch_warnings(
-                action="ignore"
-            ):  # about parts of older files that are not used here
-                return from_anndata(import_extra("anndata", "h5ad").read_h5ad(path), path.name, options)
-        if any("pandas_type" in item.attrs for item in file.values()):
-            raise InputError(f"{path.name} was written by pandas' to_hdf; save it with to_parquet or to_csv")
-        runs = {name: own for name, own in file.items() if isinstance(own, h5py.Group) and "barcodes" in own}
-        if runs:
-            run = runs[
-                find_name(options.key or (min(runs) if len(runs) == 1 else "?"), runs, "genome (--key)")
-            ]
-            x = scipy.sparse.csc_array(
-                tuple(run[part][()] for part in ("data", "indices", "indptr")), run["shape"][()]
-            )
-            x.check_format()
-            genes = run["features/name" if "features" in run else "gene_names"]
-            return cells_by_genes(path.name, x, genes.asstr()[()], run["barcodes"].asstr()[()])
-        keys: list[str] = []
-        file.visititems(lambda key, item: keys.append(key) if getattr(item, "shape", ()) else None)
-    return _from_named(path.name, keys, load, options)
+        names: list[str] = []
+        file.visit(names.append)
+        keys = [name for name in names if getattr(file[name], "shape", ())]
+        if "encoding-type" in file.attrs or any("pandas_type" in item.attrs for item in file.values()):
+            raise InputError(f"{path.name} is AnnData's or pandas'; name it .h5ad, or save it as Parquet")
+    if not (runs := [key.removesuffix("/barcodes") for key in keys if key.endswith("/barcodes")]):
+        return _from_named(path.name, keys, load, options)
+    run = find_name(options.key or (runs[0] if len(runs) == 1 else "?"), runs, "genome (--key)")
+    *stored, shape = (load(f"{run}/{part}") for part in ("data", "indices", "indptr", "shape"))
+    (x := scipy.sparse.csc_array(tuple(stored), shape)).check_format()
+    genes = load(f"{run}/gene_names" if f"{run}/gene_names" in keys else f"{run}/features/name")
+    return cells_by_genes(path.name, x, genes, load(f"{run}/barcodes"))
 
 
 def from_anndata(data: Any, source: str, options: DataOptions) -> Arrays:
     """Cells are rows and genes are columns; the label, group and time are columns of `obs`."""
     data = data.to_memory() if data.isbacked else data
-    layers = {"X": data.X, **{name: layer for name, layer in data.layers.items() if name}, **data.obsm}
-    key = find_name(
-        options.key or "X", (name for name in layers if layers[name] is not None), "layer (--key)"
-    )
-    genes = None if key in data.obsm else distinct_names(map(str, data.var_names))
-    cell = data.obs_names.name or "cell"
-
-    def annotation(name: str) -> Table:
-        return frame_table(data.obs[[name]].rename_axis("id"), source, options, with_index=True)
-
-    others = {name: partial(annotation, name) for name in data.obs}
-    label = next(filter(LABEL_NAME.fullmatch, others), None)
-    ids = {cell: data.obs_names.to_numpy(object)}
-    ids |= {
-        n: data.obs[n].astype("string").fillna("").to_numpy(object)
-        for n in others
-        if SUBJECT_NAME.fullmatch(n)
-    }
+    layers = {n: x for n, x in {"X": data.X, **data.layers, **data.obsm}.items() if n and x is not None}
+    key, obs = find_name(options.key or "X", layers, "layer (--key)"), data.obs.rename_axis("id")
+    genes = None if key in data.obsm else distinct_names(map(str, data.var_names.tolist()))
+    others = {name: partial(frame_table, obs[[name]], source, options, with_index=True) for name in obs}
+    ids = {data.obs_names.name or "cell": obs.index, **{n: obs[n] for n in obs if SUBJECT_NAME.fullmatch(n)}}
+    ids = {name: values.astype("string").fillna("").to_numpy(object) for name, values in ids.items()}
     note = f"inputs from {key!r} (--key); annotations: {listed(others, 12) or 'none'}"
-    return Arrays(
-        source, as_array(layers[key], source), genes, notes=(note,), others=others, label=label, ids=ids
-    )
+    x, label = as_array(layers[key], source), next(filter(LABEL_NAME.fullmatch, others), None)
+    return Arrays(source, x, genes, notes=(note,), others=others, label=label, ids=ids)

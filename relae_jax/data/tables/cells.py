@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from relae_jax.data.options import DataOptions
+from relae_jax.data.tables.table import Table
 from relae_jax.errors import InputError
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "NaT", "\\N")
@@ -28,7 +30,6 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-OTHER_MARK = {".": ",", ",": "."}
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
@@ -68,12 +69,9 @@ def find_decimal(frame: pd.DataFrame, source: str, suspects: str = ",") -> str:
     mark, doubtful = vote_on_decimal(cells)
     doubtful = [cell for cell in doubtful if any(suspect in cell for suspect in suspects)]
     if mark is None and doubtful:
-        cell = doubtful[0]
-        row = frame[positions].isin([cell]).any(axis=1).idxmax()
-        raise InputError(
-            f"{source}, row {row}: {cell!r} is ambiguous; it is {parse_number(cell, '.'):g} "
-            f"with --decimal . and {parse_number(cell, ','):g} with --decimal ,"
-        )
+        cell, row = doubtful[0], frame[positions].isin(doubtful[:1]).any(axis=1).idxmax()
+        ways = " and ".join(f"{parse_number(cell, mark):g} with --decimal {mark}" for mark in NUMBER)
+        raise InputError(f"{source}, row {row}: {cell!r} is ambiguous; it is {ways}")
     return mark or "."
 
 
@@ -102,9 +100,14 @@ def tidy(frame: pd.DataFrame, options: DataOptions, missing: Iterable[str] = MIS
         stripped = (plain(cell) if isinstance(cell, str) else cell for cell in cells.tolist())
         tidied = np.array([*(np.nan if is_absent(cell) else cell for cell in stripped), np.nan], dtype=object)
         frame[position] = pd.Series(tidied[codes], frame.index, dtype=object).infer_objects()
-    if options.missing:
-        frame = frame.mask(frame.isin([*options.missing, *numbers]))
-    return frame
+    return frame.mask(frame.isin([*options.missing, *numbers])) if options.missing else frame
+
+
+def as_text_file(table: Table, options: DataOptions) -> Table:
+    """A table of stored cells, with its strings read as a text file's would be."""
+    frame = tidy(table.values, options)
+    decimal = options.decimal or find_decimal(frame, table.source)
+    return replace(table, values=frame, decimal=decimal, typed=False, written=table.values.__getitem__)
 
 
 def spell(value: object) -> str:

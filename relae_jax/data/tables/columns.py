@@ -3,17 +3,18 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
+from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relae_jax.data.dataset import Column
+from relae_jax.data.dataset import Column, Dataset
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
 from relae_jax.data.tables.dates import holds_dates, read_dates
-from relae_jax.data.tables.table import Table, without
+from relae_jax.data.tables.table import Content, Table
 from relae_jax.errors import InputError, check_limit
 
 
@@ -26,9 +27,8 @@ def read_numbers(table: Table, position: int, fix: str = "", required: bool = Tr
         return column.dt.total_seconds().to_numpy(np.float64)
     codes, distinct = pd.factorize(column)
     values = distinct.tolist()
-    if not required and (
-        column.dtype == "category" or (table.typed and all(isinstance(v, str) for v in values))
-    ):
+    is_text = column.dtype == "category" or (table.typed and all(isinstance(v, str) for v in values))
+    if is_text and not required:
         return None
     if all(str(value).casefold() in cells.TRUTH for value in values):
         values = [cells.TRUTH[str(value).casefold()] for value in values]
@@ -54,9 +54,8 @@ def read_numbers(table: Table, position: int, fix: str = "", required: bool = Tr
 def _as_number(value: object, decimal: str) -> float | None:
     if isinstance(value, Real | Decimal | np.bool_):
         return float(value)
-    return (
-        np.nan if str(value).casefold() in cells.MISSING_NUMBER else cells.parse_number(str(value), decimal)
-    )
+    text = str(value)
+    return np.nan if text.casefold() in cells.MISSING_NUMBER else cells.parse_number(text, decimal)
 
 
 def read_text(table: Table, positions: Sequence[int], kept: Collection[str] = ()) -> list[pd.Series]:
@@ -74,10 +73,10 @@ def read_text(table: Table, positions: Sequence[int], kept: Collection[str] = ()
     return result
 
 
-def read_ids(table: Table, positions: Sequence[int]) -> dict[str, np.ndarray]:
+def read_ids(content: Content, positions: Sequence[int]) -> dict[str, np.ndarray]:
     """ID columns by name, as text. "NA" is a name like any other."""
-    text = read_text(table, positions, cells.MISSING)
-    return {table.name(p): own.fillna("").to_numpy(object) for p, own in zip(positions, text, strict=True)}
+    text = read_text(content.select(positions), range(len(positions)), cells.MISSING) if positions else []
+    return {content.name(p): own.fillna("").to_numpy(object) for p, own in zip(positions, text, strict=True)}
 
 
 def read_classes(table: Table, position: int, known: Iterable[str] | None = None) -> pd.Series:
@@ -91,8 +90,8 @@ def read_classes(table: Table, position: int, known: Iterable[str] | None = None
     if "NA" in names or (known is None and are_codes):
         [text] = read_text(table, [position], ["NA"])
     spelling = {_loosely(name): name for name in reversed(names)}
-    exact = set(() if known is None else names)
-    return text.map({v: v if v in exact else spelling.get(_loosely(v), v) for v in text.dropna().unique()})
+    other = set(text.dropna()).difference(() if known is None else names)
+    return text.replace({v: new for v in other if (new := spelling.get(_loosely(v), v)) != v})
 
 
 def _loosely(category: str) -> object:
@@ -100,41 +99,30 @@ def _loosely(category: str) -> object:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", category).casefold()
 
 
-def fit_inputs(
-    table: Table, positions: Sequence[int], options: DataOptions
-) -> tuple[Any, tuple[Column, ...]]:
+def fit_inputs(table: Table, positions: Sequence[int], options: DataOptions) -> Dataset:
     """The inputs (n, len(positions)), and what each column turned out to be."""
     check_limit("columns", len(positions))
     named, converted, categories = set(table.find(*options.categorical)), {}, {}
     for p in (p for p in positions if p in named or table.kinds[p] not in "biuf"):
         converted[p] = None if p in named else _convert(table, p, options, required=False)
         if converted[p] is None:
-            text = (
-                read_text(table, [p], ["NA"] if table.kinds[p] == "O" else [])[0]
-                if p in named or table.typed
-                else read_classes(table, p)
-            )
+            text = read_text(table, [p])[0] if p in named or table.typed else read_classes(table, p)
             codes, distinct = pd.factorize(text, sort=True)
             check_limit("categories in a column", len(distinct), f"leave out {table.argument(p)} (--drop)")
             converted[p], categories[p] = np.where(codes < 0, np.nan, codes), tuple(distinct)
     columns = tuple(Column(table.input_name(p), categories.get(p)) for p in positions)
-    return _assemble(table, positions, converted), columns
+    return Dataset(_assemble(table, positions, converted), columns=columns)
 
 
-def code_inputs(
-    table: Table, positions: Sequence[int], columns: Sequence[Column], options: DataOptions
-) -> Any:
+def code_inputs(table: Table, positions: Sequence[int], columns: Any, options: DataOptions) -> np.ndarray:
     """The inputs, read as a training set's `columns` were. An unseen category is -1."""
     converted = {}
-    for position, column in zip(positions, columns, strict=False):
-        if column.categories is not None:
-            text = read_classes(table, position, column.categories)
-            converted[position] = np.where(
-                text.isna(), np.nan, pd.Index(column.categories, object).get_indexer(text)
-            )
-    for position in without(positions, converted):
-        if table.kinds[position] not in "biuf":
-            converted[position] = _convert(table, position, options, required=True)
+    for p, column in zip_longest(positions, columns or ()):
+        if column and column.categories is not None:
+            text = read_classes(table, p, column.categories)
+            converted[p] = np.where(text.isna(), np.nan, pd.Index(column.categories).get_indexer(text))
+        elif table.kinds[p] not in "biuf":
+            converted[p] = _convert(table, p, options, required=True)
     return _assemble(table, positions, converted)
 
 

@@ -29,37 +29,25 @@ def holds_dates(column: pd.Series) -> bool:
 
 def read_dates(table: Table, position: int, date_format: str | None) -> np.ndarray:
     """(n,) seconds, NaN where missing. Stops where day and month could be either way round."""
-    column = table[position]
-    if column.dtype.kind == "M":
-        return _seconds(pd.to_datetime(column, utc=True))
-    present = column.notna().to_numpy()
-    cells = column.astype(object).map(spell, na_action="ignore")
-    formats = [date_format] if date_format else _likely_formats(cells[present])
-    readings = [_seconds(pd.to_datetime(cells, format=form, errors="coerce", utc=True)) for form in formats]
-    failures = [present & np.isnan(reading) for reading in readings]
-    complete = [reading for reading, failed in zip(readings, failures, strict=True) if not failed.any()]
+    if (column := table[position]).dtype.kind == "M":
+        return _seconds(column, None)
+    cells, present = column.astype(object).map(spell, na_action="ignore"), column.notna().to_numpy()
+    formats = [date_format or "ISO8601"]
+    if not date_format and not re.match(r"\d{4}", first := next(iter(cells[present]), "1970")):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            formats += filter(None, (guess_datetime_format(first, dayfirst=way) for way in (True, False)))
+    readings = [_seconds(cells, form) for form in formats]
+    complete = [reading for reading in readings if not np.isnan(reading[present]).any()]
     if not complete:
-        row = int(min(failures, key=np.sum).argmax())
-        raise InputError(
-            f"{table.place(row, position)}: cannot read {cells.iloc[row]!r} as a date; "
-            "mend it, or give the form, as in --date-format %d/%m/%Y"
-        )
-    if (differs := present & (complete[0] != complete[-1])).any():
-        row = int(differs.argmax())
-        raise InputError(
-            f"{table.place(row, position)}: the date {cells.iloc[row]!r} is ambiguous; "
-            f"give --date-format {formats[-2]!r} or {formats[-1]!r}"
-        )
-    return complete[0]
+        row = min((present & np.isnan(reading) for reading in readings), key=np.sum).argmax()
+        why = "cannot be read; mend it, or give the form, as in --date-format %d/%m/%Y"
+    elif (differs := present & (complete[0] != complete[-1])).any():
+        row, why = differs.argmax(), f"is ambiguous; give --date-format {formats[-2]!r} or {formats[-1]!r}"
+    else:
+        return complete[0]
+    raise InputError(f"{table.place(row, position)}: the date {cells.iloc[row]!r} {why}")
 
 
-def _likely_formats(cells: pd.Series) -> list[str]:
-    if cells.empty or re.match(r"\d{4}", cells.iloc[0]):
-        return ["ISO8601"]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        guesses = [guess_datetime_format(cells.iloc[0], dayfirst=first) for first in (True, False)]
-    return ["ISO8601", *dict.fromkeys(guess for guess in guesses if guess)]
-
-
-def _seconds(times: pd.Series) -> np.ndarray:
+def _seconds(cells: pd.Series, form: str | None) -> np.ndarray:
+    times = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
     return (times - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy(np.float64)

@@ -34,11 +34,15 @@ def with_labels(dataset: Dataset, table: Table, options: DataOptions, like: Data
     """Add the labels that `table` holds. A test split's are read `like` those of its training rows."""
     task = like.task if like else options.task
     known = np.unique(like.y) if like and like.y is not None and like.y.dtype.kind == "U" else None
-    y, present, task = (
-        _read_several(table, task) if table.width > 1 else _read_one(table, task, options, known)
-    )
+    found = _read_several(table, task) if table.width > 1 else _read_one(table, task, options, known)
+    y, present, task = found
     if not present.any():
         raise InputError(f"no row of {table.source} has a label; choose another --label, or --label none")
+    if like and like.y is not None:
+        is_unseen = task == "classification" and not set(y.tolist()) & set(like.y.tolist())
+        if is_unseen or y.shape[1:] != like.y.shape[1:]:
+            theirs, ours = (listed(np.unique(own), 3) for own in (y, like.y))
+            raise InputError(f"the labels of {table.source} ({theirs}) are unlike training's ({ours})")
     if task == "regression":
         notes = [f"regression (--task) on {counted(y[0].size, 'target')} from {y.min():g} to {y.max():g}"]
     else:
@@ -65,10 +69,9 @@ def _read_one(table: Table, task: Task | None, options: DataOptions, known: np.n
         if task != "classification":
             raise
     if numbers is None:
-        if options.is_version_1 or 0 in match_names(options.categorical, [table.name(0)]):
-            [text] = read_text(table, [0], [] if options.is_version_1 else ["NA"])
-        else:
-            text = read_classes(table, 0, known)
+        is_exact = options.is_version_1 or 0 in match_names(options.categorical, [table.name(0)])
+        kept = [] if options.is_version_1 else ["NA"]
+        text = read_text(table, [0], kept)[0] if is_exact else read_classes(table, 0, known)
         has_numbers = known is None and column.dtype == "category" and column.cat.categories.dtype.kind == "i"
         y = text.dropna().to_numpy(str)
         return y.astype(np.int64) if has_numbers else y, text.notna().to_numpy(), "classification"

@@ -1,9 +1,9 @@
 """Giving each column its part (input, label, ID, group or time), and saying what was assumed."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from relae_jax.data import arrays, leaks
-from relae_jax.data.arrays import Arrays
 from relae_jax.data.dataset import Column, Dataset
 from relae_jax.data.matching import conform_content
 from relae_jax.data.options import DataOptions, Version1Options
@@ -46,82 +46,67 @@ class Picker:
         return other if wanted else label_columns(other)
 
 
-def interpret(content: Content, options: DataOptions, second: Table | None) -> tuple[Dataset, Table | None]:
+def interpret(content: Any, options: DataOptions, second: Table | None) -> tuple[Dataset, Table | None]:
     """The rows, and the columns that their labels came from. `second` is a file of labels."""
-    picker = Picker(content, options)
-    spec = options.label or (content.label if isinstance(content, Arrays) else None)
-    label = picker.paired(second, options.label) if second else None
-    if label is None and spec and not options.unlabelled:
-        label = picker.pick(spec)
-    of_label = list(picker.taken)
+    picker, is_table, is_old = Picker(content, options), isinstance(content, Table), options.is_version_1
+    own = content.label if content.label in content.others else None
+    spec = None if options.unlabelled else options.label or own
+    label = picker.paired(second, options.label) if second else picker.pick(spec) if spec else None
+    of_label, dropped, copies = list(picker.taken), content.find(*options.drop), []
     group, time = (picker.pick(spec) if spec else None for spec in (options.group, options.time))
-    dropped = content.find(*options.drop)
     ids = sorted({*content.find(*options.ids or ()), *without(picker.taken, of_label), *picker.keys})
     inputs = without(range(content.width), of_label, dropped, ids)
-    copies = []
-    if isinstance(content, Table):
+    if is_table:
+        named = roles.named_as_label(content, inputs)
         if options.ids is None:
-            spoken_for = (
-                content.find(*options.categorical),
-                content.label,
-                roles.named_as_label(content, inputs),
-            )
-            if not options.is_version_1:
-                roles.refuse_unclear(content, without(inputs, *spoken_for))
-            ids = sorted(ids + roles.find_ids(content, without(inputs, *spoken_for)))
-        inputs = without(inputs, ids)
+            free = without(inputs, content.find(*options.categorical), content.label, named)
+            roles.refuse_unclear(content, [] if is_old else free)
+            inputs = without(inputs, ids := sorted(ids + roles.find_ids(content, free)))
         if label is None and not options.unlabelled and (of_label := roles.find_label(content, inputs)):
             label = content.select(of_label)
         elif label is not None and not of_label:  # the labels come from elsewhere, but may be here too
-            named = set(match_names(label.names or (), content.names or ()))
-            copies = [p for p in inputs if p in named] + roles.named_as_label(content, inputs)
+            same = {*named, *match_names(label.names or (), content.names or ())}
+            copies = [position for position in inputs if position in same]
         inputs = without(inputs, of_label, copies)
 
-    if isinstance(options, Version1Options) and options.columns:
-        dataset = conform_content(content, options.columns, [len(options.columns)], options)
-    else:
-        dataset = _inputs(content, inputs, options)
+    data = _inputs(content, inputs, options)
     if label is not None:
-        dataset = with_labels(dataset, label, options)
-        if not options.is_version_1 and (found := leaks.renamings(dataset)):
-            copies += [inputs[position] for position in found]
-            inputs = without(inputs, copies)
-            rest = _inputs(content, inputs, options)
-            dataset = replace(dataset, x=rest.x, columns=rest.columns)
-    elif not options.unlabelled and not options.is_version_1:
-        leaks.refuse_likely_label(dataset, content, inputs)
+        data = with_labels(data, label, options)
+        if not is_old and (found := [inputs[position] for position in leaks.renamings(data)]):
+            copies, rest = copies + found, _inputs(content, inputs := without(inputs, found), options)
+            data = replace(data, x=rest.x, columns=rest.columns)
+    elif not options.unlabelled and not is_old:
+        leaks.refuse_likely_label(data, content, inputs)
+    own_ids = read_ids(content, ids)
+    groups, times = group and read_groups(group), time and read_time(time, options)
 
-    left_out = {"as IDs or dates (--ids)": without(ids, picker.taken), "as a copy of the label": copies}
-    left_out["(--drop)"] = dropped
-    notes = [f"left out {why}: {listed(map(content.name, some))}" for why, some in left_out.items() if some]
-    if coded := [p for p, column in zip(inputs, dataset.columns or (), strict=False) if column.categories]:
-        notes.append(f"categories, to be one-hot (--categorical): {listed(map(content.name, coded))}")
-    if missing := arrays.count_missing(dataset.x):
-        notes.append(f"{counted(missing, 'missing cell')} (--missing), filled in from the training rows")
-    if group:
-        dataset = replace(dataset, groups=(groups := read_groups(group)))
-        notes.append(f"{counted(len(set(groups)), 'group')} by {options.group} (--group)")
-    if time:
-        dataset = replace(dataset, time=read_time(time, options))
-        notes.append(f"in time order by {options.time} (--time)")
+    coded = [p for p, column in zip(inputs, data.columns or (), strict=False) if column.categories]
+    lists = {"left out as IDs or dates (--ids)": without(ids, picker.taken), "left out (--drop)": dropped}
+    lists |= {"left out as a copy of the label": copies, "categories, to be one-hot (--categorical)": coded}
     how = "--label" if second or options.label else "assumed; --label chooses another, or none"
-    names = label and (listed(label.names, 3) if label.names else options.label or label.source)
-    notes.append(f"label: {names} ({how})" if label else "no label (--label, --labels)")
-    own = read_ids(content.select(ids), range(len(ids))).values() if ids else ()
-    found_ids = getattr(content, "ids", {}) | dict(zip(map(content.name, ids), own, strict=True))
-    notes = [*content.notes, *notes, *picker.notes, *dataset.notes]
-    return replace(dataset, ids=found_ids or None, notes=tuple(notes)), label
+    missing = arrays.count_missing(data.x)
+    notes = (
+        *content.notes,
+        *(f"{what}: {listed(map(content.name, some))}" for what, some in lists.items() if some),
+        missing and f"{counted(missing, 'missing cell')} (--missing), filled in from the training rows",
+        group and f"{counted(len(set(groups)), 'group')} by {options.group} (--group)",
+        time and f"in time order by {options.time} (--time)",
+        f"label: {listed(label.names or [spec or label.source])} ({how})" if label else "no label (--label)",
+        *picker.notes,
+        *data.notes,
+    )
+    data = replace(data, ids=content.ids | own_ids or None, groups=groups, time=times)
+    return replace(data, notes=tuple(filter(None, notes))), label
 
 
-def _inputs(content: Content, inputs: list[int], options: DataOptions) -> Dataset:
+def _inputs(content: Any, inputs: list[int], options: DataOptions) -> Dataset:
+    if isinstance(options, Version1Options) and options.columns:
+        return conform_content(content, options.columns, [len(options.columns)], options)
     if not inputs:
-        fix = "check --label, --ids and --delimiter"
-        raise InputError(f"{content.source} has no columns left as inputs beside its labels and IDs; {fix}")
+        raise InputError(f"{content.source} has no columns left as inputs; check --label, --ids, --delimiter")
     if isinstance(content, Table):
-        x, columns = fit_inputs(content, inputs, options)
-        return Dataset(x, columns=columns)
-    assert isinstance(content, Arrays)
+        return fit_inputs(content, inputs, options)
     if len(inputs) == content.width:
         return Dataset(content.values, columns=content.columns)
-    columns = tuple(content.columns[p] if content.columns else Column(content.input_name(p)) for p in inputs)
-    return Dataset(arrays.take_columns(content.values, inputs), columns=columns)
+    columns = content.columns or [Column(content.input_name(p)) for p in range(content.width)]
+    return Dataset(arrays.take_columns(content.values, inputs), columns=tuple(columns[p] for p in inputs))

@@ -13,14 +13,8 @@ from relae_jax.data.tables.table import Table, listed
 from relae_jax.errors import InputError
 
 LABEL_NAME = re.compile(r"labels?|class|target", re.I)
-LIKELY_LABEL_NAME = re.compile(
-    r"y|outcome|response|diagnosis|survived|churn|y_true|ground[ _]?truth|(.+[ _.-])?(label|target)([ _.-].+)?",
-    re.I,
-)
-SUBJECT_NAME = re.compile(
-    r"(subj(ect)?|patient|participant|donor|speaker|person|individual|user)[ _.-]?(id|no|number|code|name|#)?",
-    re.I,
-)
+LIKELY_LABEL_NAME = re.compile(r"(?i)y|outcome|response|diagnosis|(.+[ _.-])?(label|target)([ _.-].+)?")
+SUBJECT_NAME = re.compile(r"(?i)(subj(ect)?|patient|participant|donor|speaker|person|user)[ _.-]?(id|no)?")
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|date|timestamp)|.*[a-z]I[dD]")
 INDEX_NAME = re.compile(r"|unnamed: 0(\.\d+)?|__index_level_\d+__|row[ _.]?(names?|number)", re.I)
 COUNTER_NAME = re.compile(r"(?i:index|idx|#|row|record|sample)|[Nn]o\.?")  # or else a measurement
@@ -42,63 +36,42 @@ def find_ids(table: Table, candidates: Sequence[int]) -> list[int]:
         if column.dtype.kind not in "biuf" and (named or holds_words(table, position)):
             return named or _names_rows(column.dropna(), position)
         values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-        if (values != values.round())[~np.isnan(values)].any():
+        if named or (values % 1 > 0).any():
+            return named and not (values % 1 > 0).any()
+        if not (may_count or position == 0) or not column.is_unique or not np.isfinite(values).all():
             return False
-        return named or (
-            bool(may_count or not position) and _numbers_rows(table, position, values, may_count)
-        )
+        # Rows are numbered 1, 2, 3 or 007, 012; in a longer table, also shuffled or with some rows gone.
+        steps, count = np.diff(values), len(values)
+        counts = (steps > 0).all() if may_count else count > 3 and values[0] in (0, 1) and (steps == 1).all()
+        is_dense = count >= 30 and np.ptp(values) < 3 * count
+        return bool(counts or is_dense or read_text(table, [position])[0].str.fullmatch(r"0\d+").any())
 
     return list(filter(is_id, candidates))
-
-
-def _numbers_rows(table: Table, position: int, values: np.ndarray, may_count: object) -> bool:
-    """1, 2, 3 or 007, 012; in a longer table, also shuffled or with some rows gone."""
-    if not np.isfinite(values).all() or len(np.unique(values)) < len(values):
-        return False
-    steps, is_long = np.diff(values), len(values) >= 30
-    if (is_long and np.ptp(values) < 3 * len(values)) or (may_count and (steps > 0).all()):
-        return True
-    if len(values) > 3 and values[0] in (0, 1) and (steps == 1).all():
-        return True
-    return any(re.fullmatch(r"0\d+", cell) for cell in read_text(table, [position])[0])
 
 
 def _names_rows(text: pd.Series, position: int) -> bool:
     """Most rows have their own word, or there are many codes such as MUSK-188."""
     distinct = text.unique()
-    if text.dtype == "category" or len(text) <= (1 if position == 0 else 5):
-        return False
-    if len(distinct) > 0.9 * len(text) or len(distinct) > max(50, len(text) / 2):
-        return True
-    are_codes = all(re.search(r"\d", str(word)) for word in distinct[:50])
-    return len(distinct) > max(50, len(text) / 10) and (are_codes or len(distinct) > 1000)
+    are_codes = len(distinct) > 1000 or all(re.search(r"\d", str(word)) for word in distinct[:50])
+    enough = min(0.9 * len(text), max(50, len(text) / (10 if are_codes else 2)))
+    return text.dtype != "category" and len(text) > (5 if position else 1) and len(distinct) > enough
 
 
 def refuse_unclear(table: Table, candidates: Sequence[int]) -> None:
     """Stop at a column that may as well be a measurement as an ID or a category."""
-    for position in (p for p in candidates if table.kinds[p] == "O" or not (p or table.names)):
-        column, flag = table[position], table.argument(position)
-        if column.dtype.kind in "iu":
-            if len(column) >= 30 and (np.diff(column) > 0).all() and not find_ids(table, [0]):
-                fix = "give --ids 0 if it numbers the rows, or --ids alone if it is an input"
-                raise InputError(f"{table.source}: column 0 holds whole numbers that only rise; {fix}")
-        elif column.dtype != "category" and not ID_NAME.fullmatch(table.name(position)):
-            distinct = [str(value) for value in column.dropna().unique()[:200]]
-            found = [match for match in map(QUANTITY.fullmatch, distinct) if match]
-            marked = [match[0] for match in found if match[1] or match[2]]
-            is_measured = len(found) > 10 or any(re.search(r"\d[.,]\d", word) for word in marked)
-            is_plain = not marked and (table.typed or not holds_words(table, position))
-            if (
-                is_measured
-                and 2 * len(found) > len(distinct)
-                and len({m[2] for m in found}) < 4
-                and not is_plain
-            ):
-                word = next(iter(marked or [word for word in distinct if not cells.is_number(word)]), "")
-                raise InputError(
-                    f"{table.source}: column {flag} holds numbers mixed with text, such as {word!r}; "
-                    f"write plain numbers, or give --missing, --categorical {flag} or --drop {flag}"
-                )
+    if 0 in candidates and not table.names and table.kinds[0] in "iu" and len(table) >= 30:
+        if (np.diff(table[0]) > 0).all() and not find_ids(table, [0]):
+            raise InputError(f"{table.source}: column 0 only rises; give --ids 0, or --ids alone to keep it")
+    for p in (p for p in candidates if table.kinds[p] == "O" and not ID_NAME.fullmatch(table.name(p))):
+        distinct = list(map(str, table[p].dropna().unique()[:200])) if table[p].dtype != "category" else []
+        found, flag = list(filter(None, map(QUANTITY.fullmatch, distinct))), table.argument(p)
+        odd = [match[0] for match in found if match[1] or match[2]]
+        is_measured = len(found) > 10 or any(re.search(r"\d[.,]\d", word) for word in odd)
+        if not odd and not table.typed and holds_words(table, p):
+            odd = [word for word in distinct if not cells.is_number(word)]
+        if odd and is_measured and 2 * len(found) > len(distinct) and len({match[2] for match in found}) < 4:
+            fix = f"write plain numbers, or give --missing, --categorical {flag} or --drop {flag}"
+            raise InputError(f"{table.source}: {flag} mixes numbers and text, as in {odd[0]!r}; {fix}")
 
 
 def holds_words(table: Table, position: int) -> bool:
@@ -122,17 +95,13 @@ def find_label(table: Table, candidates: Sequence[int]) -> list[int]:
     if marked and (not named or set(named) & set(marked)):
         return marked
     words = [p for p in candidates if holds_words(table, p)]
-    last, likely = (
-        words if words == [candidates[-1]] else [],
-        named_as_label(table, candidates, LIKELY_LABEL_NAME),
-    )
+    last = words if words == [candidates[-1]] else []
+    likely = named_as_label(table, candidates, LIKELY_LABEL_NAME)
     names = {table.name(position).casefold() for position in candidates}
     if "x" in names and ("z" in names or last or len(likely) > 1):  # then y is a coordinate
         likely = [position for position in likely if table.name(position).casefold() != "y"]
     found = named or sorted({*likely, *last})
     if len(found) > 1 or (found and not named and not last and table[found[0]].nunique() > 30):
-        raise InputError(
-            f"{table.source}: {listed(map(table.name, found))} may be the label; "
-            f"give --label {table.argument(found[0])} or another, or --label none"
-        )
+        fix = f"give --label {table.argument(found[0])} or another, or --label none"
+        raise InputError(f"{table.source}: {listed(map(table.name, found))} may be the label; {fix}")
     return found

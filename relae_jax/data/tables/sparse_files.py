@@ -76,9 +76,7 @@ def _read_matrix_market(path: Path, is_10x: bool = False) -> Arrays:
     check_limit("rows", max(x.shape))
     barcodes, genes = beside("barcodes"), beside("features", "genes")
     if not (is_10x or barcodes):
-        return Arrays(
-            path.name, as_array(x, path.name), notes=("Matrix Market, a row a sample (--transpose)",)
-        )
+        return Arrays(path.name, as_array(x, path.name), notes=("a row for each sample (--transpose)",))
     return cells_by_genes(path.name, x, [row[:2][-1] for row in genes], [row[0] for row in barcodes])
 
 

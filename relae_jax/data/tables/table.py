@@ -27,6 +27,8 @@ class Content:
     notes: tuple[str, ...] = ()
     others: Mapping[str, Callable[[], "Table"]] = field(default_factory=dict)
     """The file's other sheets, arrays or annotations, by name."""
+    ids: dict[str, Any] = field(default_factory=dict)
+    """The rows' names, where the format keeps them apart from the columns."""
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -68,9 +70,7 @@ class Content:
         if "," in spec:
             return self.find(*spec.split(","))
         if not names and not self.others:
-            raise InputError(
-                f"{source} has no column names, so none is {spec!r}; give a position, such as -1"
-            )
+            raise InputError(f"{source} has no column names, so give a position such as -1, not {spec!r}")
         raise InputError(f"{source}: {unknown('column', spec, [*self.others, *(names or ())])}")
 
 
@@ -83,8 +83,8 @@ class Table(Content):
     """Whether text is a category even where it spells a number."""
     label: tuple[int, ...] = ()
     """The columns that the format itself marks as the label."""
-    margins: tuple[int, int] = (0, 0)
-    """How many empty columns stand at the left and at the right, as after a delimiter that ends each line."""
+    filled: range = range(0)
+    """The columns between any empty margins, such as a delimiter at the end of each line leaves."""
     written: Callable[[list[int]], pd.DataFrame] | None = None
     """Gives the columns with these labels as the file spells them, where `values` has 7 for 007."""
 
@@ -98,12 +98,10 @@ class Table(Content):
 
     def select(self, positions: Sequence[int]) -> "Table":
         names = self.names and tuple(self.names[position] for position in positions)
-        return replace(self, values=self.values.iloc[:, positions], names=names, label=(), margins=(0, 0))
+        return replace(self, values=self.values.iloc[:, positions], names=names, label=(), filled=range(0))
 
     def trimmed(self) -> "Table":
-        return (
-            self.select(range(self.margins[0], self.width - self.margins[1])) if any(self.margins) else self
-        )
+        return self.select(self.filled) if 0 < len(self.filled) < self.width else self
 
     def place(self, row: int, position: int) -> str:
         column = repr(self.names[position]) if self.names else self.values.columns[position]
