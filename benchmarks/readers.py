@@ -91,7 +91,7 @@ def field_cases(folder: Path, rows: int, width: int) -> Iterator[tuple[str, Path
     dump_svmlight_file(counts, y, str(svm := folder / "rows.svm"))
     yield "libsvm", svm, lambda: load_svmlight_file(svm)
     scipy.io.mmwrite(mtx := folder / "rows.mtx", counts.astype(int))
-    yield "Matrix Market", mtx, lambda: scipy.io.mmread(mtx).tocsr()
+    yield "Matrix Market", mtx, lambda: scipy.io.mmread(mtx, spmatrix=False).tocsr()
 
     (run := folder / "run").mkdir(exist_ok=True)
     with gzip.open(run / "matrix.mtx.gz", "wb", compresslevel=1) as file:
@@ -101,7 +101,7 @@ def field_cases(folder: Path, rows: int, width: int) -> Iterator[tuple[str, Path
 
     def read_run() -> object:
         names = [pd.read_csv(path, sep="\t", header=None) for path in run.glob("*.tsv.gz")]
-        return scipy.io.mmread(run / "matrix.mtx.gz").T.tocsr(), names
+        return scipy.io.mmread(run / "matrix.mtx.gz", spmatrix=False).T.tocsr(), names
 
     yield "10x folder", run, read_run
     parts = {name: getattr(counts, name) for name in ("data", "indices", "indptr")}
@@ -146,7 +146,7 @@ def compare(
 
 
 def time_field_formats() -> None:
-    for rows, width in ((1000, 50), (20_000, 200)):
+    for rows, width in ((1000, 50), (20_000, 100)):
         print(f"{rows:,} rows of {width} numbers: load_data against the library's bare call\n")
         with tempfile.TemporaryDirectory() as folder:
             found = field_cases(Path(folder), rows, width)

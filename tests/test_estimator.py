@@ -167,7 +167,9 @@ def test_bad_parameters(settings, message):
 
 def test_polars_and_arrow_columns_keep_their_names():
     polars = pytest.importorskip("polars")
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"]).assign(c=["u", "v"] * 15)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"]).assign(
+        c=["u", "v"] * 15
+    )
     fitted = RelationalAutoencoder(2, epochs=1).fit(polars.from_pandas(frame))
     assert list(fitted.feature_names_in_) == ["a", "b", "c"]
     other = polars.from_pandas(frame.iloc[:, ::-1])

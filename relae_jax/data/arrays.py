@@ -40,12 +40,12 @@ class Arrays(Content):
 
 
 def from_dataset(data: Dataset, options: DataOptions, source: str) -> Arrays:
-    y = data.y if data.y is None or data.unlabelled is None else np.where(data.labelled, data.y.T, None).T
+    y = data.y if data.unlabelled is None else pd.DataFrame(data.y).mask(pd.Series(data.unlabelled))
     beside = (data.ids or {}) | ({} if y is None else {"label": y})
     others = {name: partial(array_table, values, source, options) for name, values in beside.items()}
     names = tuple(column.name for column in data.columns or () if not POSITIONAL_NAME.fullmatch(column.name))
     arrays = Arrays(source, data.x, names or None, others=others, ids=data.ids or {}, coded=data.columns)
-    test = data.test and from_dataset(data.test, options, "the test split")
+    test = from_dataset(data.test, options, "the test split") if data.test else None
     return replace(arrays, label="label", test=test, notes=data.notes if data.is_images else ())
 
 
@@ -87,7 +87,7 @@ def checked(x: Matrix, source: str) -> Matrix:
     if 0 in x.shape:
         raise InputError(f"{source} holds no data: its shape is {x.shape}")
     check_limit("columns" if x.ndim == 2 else "values in an image", row_width(x))
-    for start, block in _float_blocks(x):
+    for start, block in _unsound_blocks(x):
         if (infinite := np.isinf(block)).any():
             row = start + int(np.argwhere(infinite)[0, 0])
             row = int(np.searchsorted(x.indptr, row, "right")) - 1 if scipy.sparse.issparse(x) else row
@@ -96,12 +96,14 @@ def checked(x: Matrix, source: str) -> Matrix:
 
 
 def count_missing(x: Matrix) -> int:
-    return sum(np.count_nonzero(np.isnan(block)) for _, block in _float_blocks(x))
+    return sum(int(np.isnan(block).sum()) for _, block in _unsound_blocks(x))
 
 
-def _float_blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
+def _unsound_blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
+    """Those that may hold NaN or infinity, which their sum shows most quickly."""
     values = x.data if scipy.sparse.issparse(x) else x
-    return ((s.start, values[s]) for s in spans(len(values), row_width(values)) if x.dtype.kind == "f")
+    blocks = ((s.start, values[s]) for s in spans(len(values), row_width(values)) if x.dtype.kind == "f")
+    return ((start, b) for start, b in blocks if not np.isfinite(np.einsum(b, range(b.ndim), [])))
 
 
 def take_columns(x: Matrix, positions: Sequence[int]) -> Matrix:

@@ -39,5 +39,5 @@ def dense_rows(x: Matrix, rows: np.ndarray) -> np.ndarray:
 
 def empty_rows(x: Matrix) -> np.ndarray:
     """(n,) bool: the rows whose cells are all missing."""
-    parts = (x[span] != x[span] for span in spans(x.shape[0], row_width(x)))
-    return np.concatenate([part.sum(axis=tuple(range(1, x.ndim))) for part in parts]) == row_width(x)
+    gaps = ((x[span] != x[span]).reshape(-1, row_width(x)) for span in spans(x.shape[0], row_width(x)))
+    return np.concatenate([own.sum(axis=1) for own in gaps]) == row_width(x)

@@ -66,5 +66,4 @@ class Dataset:
         return replace(self, ids=self.ids and {name: ids[rows] for name, ids in self.ids.items()}, **taken)
 
     def __repr__(self) -> str:
-        test = "" if self.test is None else f", {len(self.test)} test rows"
-        return f"Dataset(shape={self.x.shape}, task={self.task}{test})"
+        return f"Dataset({self.summary}, task={self.task}, {len(self.test or ())} test rows)"

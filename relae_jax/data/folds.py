@@ -95,10 +95,6 @@ def make_folds(
     `all_rows` overrides `folds`: it holds out the data's own test split, or else nothing.
     `validation` is the share of each fold's training rows that is set aside before anything is fitted.
     """
-    if not 0 <= validation < 1:
-        raise InputError(f"--validation must be at least 0 and below 1, not {validation}")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed must be between 0 and {2**32 - 1}, not {seed}")
     rows, nothing, held_out = np.arange(len(dataset)), np.arange(0), "held_out"
     if folds is not None and not all_rows:
         splits = k_folds(dataset, folds, seed)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from relae_jax.data.blocks import dense_rows, is_sparse, sample_positions
 from relae_jax.data.dataset import Dataset
-from relae_jax.data.tables.dates import holds_dates
+from relae_jax.data.tables.cells import holds_dates
 from relae_jax.data.tables.roles import SUBJECT_NAME
 from relae_jax.data.tables.table import Content
 from relae_jax.errors import InputError
@@ -25,14 +25,19 @@ def renamings(dataset: Dataset) -> list[int]:
     few = rows[sample_positions(len(rows), max(x.shape[1] * 32, 1 << 15))]
     few, is_target = few[np.argsort(y[few])], dataset.task == "regression"
     steps, is_tie = np.diff(dense_rows(x, few).astype(float), axis=0), y[few][1:] == y[few][:-1]
-    is_out = (np.abs(steps[is_tie]) > 0).any(axis=0) | (steps[~is_tie] == 0).any(axis=0)
-    is_out |= is_target & (steps > 0).any(axis=0) & (steps < 0).any(axis=0)
-    found = [p for p in np.flatnonzero(~is_out) if _renames(dense_rows(x[:, [p]], rows), y[rows], is_target)]
-    return found if len(found) < x.shape[1] else []
+    rises, falls = (steps > 0).any(axis=0), (steps < 0).any(axis=0)
+    follows = ~(np.abs(steps[is_tie]) > 0).any(axis=0) & ((rises ^ falls) if is_target else (rises | falls))
+    if not len(found := np.flatnonzero(follows)) or len(found) == x.shape[1]:
+        return []
+    values = dense_rows(x[:, found], rows).astype(float)
+    # Several columns may name the classes together, as one-hot ones do.
+    if not is_target and _renames(np.unique(values, axis=0, return_inverse=True)[1].ravel(), y[rows]):
+        return found.tolist()
+    return [int(p) for p, own in zip(found, values.T, strict=True) if _renames(own, y[rows], is_target)]
 
 
 def _renames(values: np.ndarray, y: np.ndarray, in_order: bool = False) -> bool:
-    pairs = pd.DataFrame({"value": values.ravel().astype(float), "y": y}).dropna()
+    pairs = pd.DataFrame({"value": values, "y": y}).dropna()
     distinct = pairs.drop_duplicates().sort_values("y")
     if len(pairs) < FEWEST_ROWS or not 1 < len(distinct) == distinct.nunique().min():
         return False
@@ -60,7 +65,7 @@ def with_subjects(data: Dataset) -> Dataset:
     """Group the rows by an ID that repeats: one named as a subject's, or else the one with most values."""
     found, y, rows = [], data.y if data.task == "classification" else None, data.labelled
     for name, ids in (data.ids or {}).items() if data.groups is None and data.time is None else ():
-        codes, is_subject = pd.factorize(np.where(ids == "", None, ids))[0], SUBJECT_NAME.fullmatch(name)
+        codes, is_subject = pd.factorize(pd.Series(ids).mask(ids == ""))[0], SUBJECT_NAME.fullmatch(name)
         repeats = (2 if is_subject else FEWEST_GROUPS) <= codes.max() + 1 < (codes >= 0).sum()
         is_other = name.casefold() in ("date", "timestamp") or (repeats and holds_dates(pd.Series(ids)))
         if repeats and not is_other and (y is None or not _renames(codes[rows], y[rows])):

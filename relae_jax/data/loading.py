@@ -35,6 +35,10 @@ def read_dataset(source: Any, options: DataOptions, labels: Any, test: Any, test
             return whole
         if options.label is None and labels is None:  # it keeps its labels, or its lack of them
             options = replace(options, task=options.task or whole.task, label=None if whole.task else "none")
+    ours, theirs = getattr(source, "index", None), getattr(labels, "index", None)
+    may_join = isinstance(ours, pd.RangeIndex) and isinstance(theirs, pd.Index) and theirs.isin(ours).all()
+    if may_join and not pd.Index(ours).equals(theirs):
+        raise InputError("the labels' index is not the rows'; reindex them to join, or give an array")
     content = read_content(whole or source, options)
     data, label = interpret(content, options, _label_file(labels, options))
     if whole:

@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from relae_jax.data.dataset import Column, Dataset
-from relae_jax.data.fingerprint import fingerprint
+import numpy as np
+import xxhash
+
+from relae_jax.data.blocks import is_sparse, row_width, spans
+from relae_jax.data.dataset import Column, Dataset, Matrix
 from relae_jax.data.loading import read_dataset
 from relae_jax.data.options import DataOptions, Version1Options
 from relae_jax.data.readers import is_name
-from relae_jax.data.repeats import describe_repeats
 from relae_jax.errors import InputError
 
 
@@ -31,11 +33,11 @@ class Source:
         return cls(dataset, location, options.anchored())
 
     @classmethod
-    def reread(cls, record: dict[str, Any], data: Any = None, options: DataOptions | None = None) -> "Source":
-        """The very rows, columns and labels of a `record`. `data` and `options` say where its files are."""
+    def reread(cls, record: dict[str, Any], data: Any = None) -> "Source":
+        """The very rows, columns and labels of a `record`. Give `data` if it has moved or has no file."""
         if data is None and (data := record["location"]) is None:
             raise InputError("this study's data was given in memory; pass it again: load(folder, data=x)")
-        options, causes = options or DataOptions(**record["options"]), []
+        options, causes = DataOptions(**record["options"]), []
         for reading in (options, *_version_1_readings(record, options)):
             try:
                 found = cls.read(data, reading)
@@ -53,11 +55,6 @@ class Source:
     @property
     def name(self) -> str:
         return Path(self.location).name if self.location else "data"
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What the reader assumed, and the rows that repeat."""
-        return [*self.dataset.notes, *describe_repeats(self.dataset)]
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -86,3 +83,34 @@ def _version_1_readings(record: dict[str, Any], options: DataOptions) -> Iterato
 def _labelled_only(data: Dataset) -> Dataset:
     data = data if data.unlabelled is None else data.take(data.labelled)
     return replace(data, unlabelled=None, test=data.test and _labelled_only(data.test))
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """A hash of the inputs, labels, groups, times and test split, whatever their layout in memory."""
+    digest = xxhash.xxh3_128()
+    for part in (dataset.x, dataset.y, dataset.groups, dataset.time):
+        for chunk in _chunks(part):
+            digest.update(chunk)
+    if dataset.unlabelled is not None:
+        digest.update(dataset.unlabelled.tobytes())
+    if dataset.test is not None:
+        digest.update(fingerprint(dataset.test).encode())
+    return digest.hexdigest()
+
+
+def _chunks(array: Matrix | None) -> Iterator[bytes | memoryview]:
+    if array is None:
+        yield b"none"
+    elif is_sparse(array):
+        yield f"sparse {array.shape}".encode()
+        for part in (array.indptr, array.indices):
+            yield from (part[span].astype(np.int64).data for span in spans(len(part), 1))
+        yield from _chunks(array.data)
+    else:
+        is_text = array.dtype.kind in "OUT"
+        yield f"{'text' if is_text else array.dtype} {array.shape}".encode()
+        for span in spans(len(array), row_width(array)):
+            if is_text:
+                yield ascii([str(cell) for cell in array[span].flat]).encode()
+            else:
+                yield np.ascontiguousarray(array[span]).reshape(-1).view(np.uint8).data

@@ -238,7 +238,7 @@ def _with_categories(p: Preprocessor, dataset: Dataset, rows: np.ndarray) -> Pre
     category, fill = np.concatenate(codes).astype(np.float32), p.fill.copy()
     for column, count in counts.items():
         fill[column] = count.argmax() if count.any() else -1
-    neutral = {"median": 0, "knee": 0, "offset": 0, "spread": 1, "bounds": LIMITS[:2], "softness": 1}
+    neutral: Any = {"median": 0, "knee": 0, "offset": 0, "spread": 1, "bounds": LIMITS[:2], "softness": 1}
     fitted = {name: array.take(source, axis=-1) for name, array in p.arrays().items() if name in neutral}
     per_feature = {name: np.where(category < 0, array, neutral[name]) for name, array in fitted.items()}
     return p._replace(source=source, fill=fill, category=category, **per_feature)

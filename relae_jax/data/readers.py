@@ -100,7 +100,7 @@ def read_any(source: Any, options: DataOptions, known: Known, name: str) -> Cont
     if not (path := Path(source).expanduser()).exists():
         raise InputError(f"{path} does not exist, and no data set has that name")
     try:
-        return sparse_files.read_10x_folder(path) if path.is_dir() else _read_file(path, options, known)
+        return sparse_files.read_matrix_market(path) if path.is_dir() else _read_file(path, options, known)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has errors of its own for a damaged file

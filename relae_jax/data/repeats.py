@@ -15,7 +15,7 @@ _FOUND: WeakKeyDictionary[Dataset, np.ndarray | None] = WeakKeyDictionary()
 
 def _rows(x: Matrix) -> Iterator[np.ndarray]:
     for span in spans(x.shape[0], x.nnz // x.shape[0] if is_sparse(x) else row_width(x)):
-        block = x[span].sorted_indices() if is_sparse(x) else np.ascontiguousarray(x[span])
+        block: Matrix = x[span].sorted_indices() if is_sparse(x) else np.ascontiguousarray(x[span])
         yield from np.split(np.c_[block.indices, block.data], block.indptr[1:-1]) if is_sparse(x) else block
 
 
@@ -27,12 +27,12 @@ def first_copies(dataset: Dataset) -> np.ndarray | None:
     """(n,) the first row that equals each row, where it repeats beyond chance; None if no row does.
 
     With unrelated columns, a row's copies are Poisson with mean n Πⱼ pⱼ, where pⱼ is the share of other rows
-    with its value in column j. If many rows have too many, all copies count, up to a tenth of the data.
+    with its value in column j. If many rows have too many, all copies count, up to a fifth of the data.
     """
     if dataset not in _FOUND:
         x, n = dataset.x, len(dataset)
         _, first, kind, count = np.unique_all(_hashes(x))
-        is_copied = (count > 1) & (count <= max(2, n / 10)) & (row_width(x) > 1)
+        is_copied = (count > 1) & (count <= max(2, n / 5)) & (row_width(x) > 1)
         if is_copied.any() and x.ndim == 2 and x.shape[1] <= NARROW:
             from scipy.special import gammainc
 

@@ -27,7 +27,7 @@ def as_trained_pixels(x: Matrix, p: Preprocessor) -> Matrix:
 
 
 def check_scale(x: Matrix, p: Preprocessor, source: str = "the data") -> np.ndarray:
-    """Refuse rows that nearly all lie far out or close together. Gives the columns that do so on their own."""
+    """Refuse rows that nearly all lie far out or close together. Gives any columns that lie far out."""
     if x.shape[0] < FEWEST_ROWS or p.offset is None:
         return np.arange(0)
     raw = dense_rows(x, sample_positions(x.shape[0], 16 * p.width))

@@ -13,8 +13,6 @@ Split = tuple[np.ndarray, np.ndarray]  # the rows kept for training, and the row
 
 def k_folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
     """`count` splits of all the rows. In time order, fold i trains on periods 0..i and holds out i + 1."""
-    if count < 2:
-        raise InputError(f"--folds must be at least 2, not {count}; leave it out for a single split")
     rows = np.arange(len(dataset))
     if dataset.time is not None:
         _require(count + 1, len(np.unique(dataset.time)), "distinct times", f"--folds {count}")
@@ -24,8 +22,7 @@ def k_folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
 
     unit, stratum = _units(dataset, rows, f"--folds {count}", at_least=count)
     kind = StratifiedKFold if np.bincount(stratum).max() >= count else KFold
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about rare classes, which `rare_classes` reports
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # `rare_classes` reports those
         parts = [part for _, part in kind(count, shuffle=True, random_state=seed).split(stratum, stratum)]
     masks = (np.isin(unit, part, kind="table") for part in parts)
     return [(rows[~aside], rows[aside]) for aside in masks]

@@ -33,12 +33,9 @@ class Tails(NamedTuple):
     """Each (columns,): the median, and distances from it. Cells that equal it are not counted."""
 
     median: np.ndarray
-    typical: np.ndarray
-    """The median distance; 0 where there are too few values to tell."""
-    usual: np.ndarray
-    """The 90th percentile."""
-    fence: np.ndarray
-    """A cell beyond this is wild: it is one of a few that a wide gap parts from the rest."""
+    typical: np.ndarray  # the median distance; 0 where there are too few values to tell
+    usual: np.ndarray  # the 90th percentile
+    fence: np.ndarray  # a cell beyond this is wild: one of a few that a wide gap parts from the rest
 
 
 def summarize(x: Matrix, rows: np.ndarray, tails: Tails | None = None) -> Summary:
@@ -99,7 +96,7 @@ def find_tails(x: Matrix, rows: np.ndarray) -> Tails:
     sample = x[rows].tocsc() if is_sparse(x) else dense_rows(x, rows) if x.ndim > 2 else None
     median, typical, usual, reach = np.zeros((4, row_width(x)))
     for span in spans(row_width(x), len(rows)):
-        block = x[rows, span] if sample is None else sample[:, span]
+        block: Matrix = x[rows, span] if sample is None else sample[:, span]
         values = (block.toarray() if is_sparse(block) else block).T
         values = np.array(values, np.result_type(block.dtype, np.float32), order="C")
         values.sort()  # missing cells go last

@@ -13,6 +13,7 @@ import pandas as pd
 from relae_jax.data.blocks import spans
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.loading import load_like
+from relae_jax.data.options import DataOptions
 from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
@@ -85,7 +86,7 @@ def read_rows(model: TrainedModel, source: str | Path, options: dict[str, Any]) 
 
     Titles, header rows and footers are found afresh: the training file's counts could drop this one's rows.
     """
-    settings = {name: v for name, v in model.settings.items() if v is not None and v is not False}
+    settings = {n: v for n, v in model.settings.items() if v not in (None, (), []) and v is not False}
     if "labels" in settings:  # then --label chose among the columns of that file
         settings.pop("label", None)
     # Without `key`, another layer of an AnnData would fit too, but it holds other values.

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import StratifiedKFold
 
 from relae_jax.data.dataset import Column, Dataset
-from relae_jax.data.fingerprint import fingerprint
 from relae_jax.data.folds import make_folds, rare_classes, restore_fold
+from relae_jax.data.origin import fingerprint
 from relae_jax.data.preprocessing import SCALINGS
 from relae_jax.errors import InputError
 
@@ -120,11 +120,8 @@ def test_a_group_that_spans_the_cut_in_time_leaves_training():
 @pytest.mark.parametrize(
     ("data", "request_", "message"),
     [
-        (table(), {"folds": 1}, "at least 2"),
         (table(3), {"folds": 5}, "5 rows"),
         (table(1), {}, "2 rows"),
-        (table(), {"validation": 1.0}, "--validation"),
-        (table(), {"seed": -1}, "--seed"),
         (table(groups=np.arange(100) % 3), {"folds": 5}, "5 groups"),
         (table(time=np.zeros(100)), {}, "distinct times"),
         (table(time=np.r_[np.arange(99), np.nan]), {}, "no time"),

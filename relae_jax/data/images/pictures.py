@@ -97,7 +97,7 @@ def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR))
+    return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), Image.Resampling.BILINEAR))
 
 
 def white(dtype: np.dtype) -> int:
@@ -131,7 +131,7 @@ def stack(pictures: Sequence[np.ndarray], shape: Size) -> np.ndarray:
     check_room(len(pictures), int(np.prod(shape)))
     dtype = np.result_type(*{picture.dtype for picture in pictures})
     if {(picture.shape, picture.dtype) for picture in pictures} == {(shape, dtype)}:
-        return np.stack(pictures)
+        return np.array(pictures)
     stacked = np.empty((len(pictures), *shape[:2], shape[2] if len(shape) > 2 else 1), dtype)
     for target, picture in zip(stacked, pictures, strict=True):
         pixels = np.atleast_3d(resize(picture, shape[:2]))

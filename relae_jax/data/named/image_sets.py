@@ -1,15 +1,12 @@
 """digits, mnist, fashion_mnist and cifar10."""
 
-from pathlib import Path
-
 import numpy as np
 
 from relae_jax.data.bundles import walk
-from relae_jax.data.cache import Images, cached
+from relae_jax.data.cache import Images, cached, download, in_data_dir
 from relae_jax.data.images.cifar import is_cifar
 from relae_jax.data.images.idx import is_idx
 from relae_jax.data.images.reading import convert_images, read_images
-from relae_jax.data.named.files import download, in_data_dir
 
 _CIFAR = ("cifar-10-binary.tar.gz", "cifar-10-python.tar.gz", "cifar-10-batches-bin", "cifar-10-batches-py")
 PLACES = {
@@ -34,7 +31,12 @@ def read_image_set(name: str) -> Images:
         # Only the original files count: a folder of JPEG copies is not this data set.
         if path.is_file() or any(is_idx(file) or is_cifar(file) for file in walk(path)):
             return read_images(path)
-    return cached(name, [], lambda: convert_images(_download(name)))
+
+    def convert() -> Images:
+        paths = [download(url, name, url.split("/")[-1], sha) for url, sha in original_files(name).items()]
+        return convert_images(paths[0] if len(paths) == 1 else paths[0].parent)
+
+    return cached(name, [], convert)
 
 
 def original_files(name: str) -> dict[str, str]:
@@ -42,8 +44,3 @@ def original_files(name: str) -> dict[str, str]:
     import tensorflow_datasets as tfds
 
     return {url: info.checksum for url, info in tfds.builder_cls(name).url_infos.items()}
-
-
-def _download(name: str) -> Path:
-    paths = [download(url, name, url.split("/")[-1], sha256) for url, sha256 in original_files(name).items()]
-    return paths[0] if len(paths) == 1 else paths[0].parent

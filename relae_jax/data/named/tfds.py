@@ -14,11 +14,10 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import naming, read_only_builder, registered
 
-from relae_jax.data.cache import Images, cache_dir, cached
+from relae_jax.data.cache import Images, cache_dir, cached, in_data_dir
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.images.pictures import Size, common_shape, gather, resize, stack
 from relae_jax.data.images.reading import as_dataset
-from relae_jax.data.named.files import in_data_dir
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError, import_extra, unknown
 

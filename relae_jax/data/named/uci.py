@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import xxhash
 from unlzw3 import unlzw
 
-from relae_jax.data.cache import cache_dir
+from relae_jax.data.cache import cache_dir, download, in_data_dir
 from relae_jax.data.dataset import Dataset
-from relae_jax.data.named.files import download, in_data_dir
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError
 from relae_jax.host.atomic import replacing
@@ -56,7 +55,7 @@ def read_table(name: str, options: DataOptions) -> Dataset:
 
     table, downloads = TABLES[name], cache_dir() / "downloads" / "uci" / name
     paths = {role: _find(name, f"{table.folder}/{path}") for role, path in table.files.items()}
-    keywords = table.options | {"categorical": options.categorical, "missing": options.missing}
+    keywords: Any = table.options | {"categorical": options.categorical, "missing": options.missing}
     is_download = any(path.parent == downloads for path in paths.values())
     try:
         keywords |= {role: _unpacked(path) for role, path in paths.items()}

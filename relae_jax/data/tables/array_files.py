@@ -4,8 +4,9 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -113,25 +114,26 @@ def read_hdf5(path: Path, options: DataOptions) -> Arrays:
     import h5py
 
     def load(key: str) -> np.ndarray:
-        with h5py.File(path) as file:
-            return (file[key].asstr() if h5py.check_string_dtype(file[key].dtype) else file[key])[()]
+        with nullcontext(file) if file else h5py.File(path) as opened:  # labels are read after it has closed
+            item = opened[key]
+            return (item.asstr() if h5py.check_string_dtype(item.dtype) else item)[()]
 
     if path.suffix.lower() == ".h5ad":
         with warnings.catch_warnings(action="ignore"):  # about parts of older files that are not used here
             return from_anndata(import_extra("anndata", "h5ad").read_h5ad(path), path.name, options)
     with h5py.File(path) as file:
-        names: list[str] = []
-        file.visit(names.append)
-        keys = [name for name in names if getattr(file[name], "shape", ())]
-        if "encoding-type" in file.attrs or any("pandas_type" in item.attrs for item in file.values()):
+        items: dict[str, Any] = {}
+        file.visititems(items.__setitem__)
+        keys = [key for key, item in items.items() if getattr(item, "shape", ())]
+        if "encoding-type" in file.attrs or any(key.endswith("/block0_values") for key in keys):
             raise InputError(f"{path.name} is AnnData's or pandas'; name it .h5ad, or save it as Parquet")
-    if not (runs := [key.removesuffix("/barcodes") for key in keys if key.endswith("/barcodes")]):
-        return _from_named(path.name, keys, load, options)
-    run = find_name(options.key or (runs[0] if len(runs) == 1 else "?"), runs, "genome (--key)")
-    *stored, shape = (load(f"{run}/{part}") for part in ("data", "indices", "indptr", "shape"))
-    (x := scipy.sparse.csc_array(tuple(stored), shape)).check_format()
-    genes = load(f"{run}/gene_names" if f"{run}/gene_names" in keys else f"{run}/features/name")
-    return cells_by_genes(path.name, x, genes, load(f"{run}/barcodes"))
+        if not (runs := [key.removesuffix("/barcodes") for key in keys if key.endswith("/barcodes")]):
+            return _from_named(path.name, keys, cache(load), options)
+        run = find_name(options.key or (runs[0] if len(runs) == 1 else "?"), runs, "genome (--key)")
+        *stored, shape = (load(f"{run}/{part}") for part in ("data", "indices", "indptr", "shape"))
+        (x := scipy.sparse.csc_array(tuple(stored), shape)).check_format()
+        genes = load(f"{run}/gene_names" if f"{run}/gene_names" in keys else f"{run}/features/name")
+        return cells_by_genes(path.name, x, genes, load(f"{run}/barcodes"))
 
 
 def from_anndata(data: Any, source: str, options: DataOptions) -> Arrays:

@@ -1,13 +1,15 @@
-"""What one cell is: missing, a number as people write them, or a word."""
+"""What a cell holds: nothing, a number or a date as people write them, or a word."""
 
+import datetime
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.table import Table
@@ -17,6 +19,12 @@ MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N
 # Among words these may be categories, so they count as missing only among numbers.
 MISSING_NUMBER = frozenset({"-", "--", "–", "—", ".", "none", "na", "n.a.", "nan", "null"})
 TRUTH = {"true": 1.0, "false": 0.0}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = re.compile(
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -30,6 +38,8 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_EITHER = re.sub(r"\?P<\w+>", "?:", "|".join(pattern.pattern for pattern in NUMBER.values()))
+ANY_NUMBER = re.compile(rf"{_EITHER}|\((?:{_EITHER})\)|(?i:[-+]?inf(inity)?)")
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
@@ -46,7 +56,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
-    return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
+    return bool(ANY_NUMBER.fullmatch(cell))
 
 
 def vote_on_decimal(cells: Iterable[str]) -> tuple[str | None, list[str]]:
@@ -90,15 +100,13 @@ def tidy(frame: pd.DataFrame, options: DataOptions, missing: Iterable[str] = MIS
     absent = {*missing, *options.missing}
     numbers = {parse_number(cell, options.decimal or ".") for cell in options.missing} - {None}
 
-    def is_absent(cell: Any) -> bool:  # --missing -999 also means -999.0, and -999,0
-        spelt = numbers and isinstance(cell, str) and {parse_number(cell, mark) for mark in NUMBER} - {None}
-        return cell in absent or bool(spelt and spelt <= numbers)
-
     frame = frame.copy(deep=False)
     for position in text_positions(frame):
-        codes, cells = pd.factorize(frame[position])
-        stripped = (plain(cell) if isinstance(cell, str) else cell for cell in cells.tolist())
-        tidied = np.array([*(np.nan if is_absent(cell) else cell for cell in stripped), np.nan], dtype=object)
+        codes, distinct = pd.factorize(frame[position])
+        cells = pd.Series([plain(c) if isinstance(c, str) else c for c in distinct.tolist()], dtype=object)
+        if numbers:  # --missing -999 also means -999.0, and -999,0
+            absent.update(c for c in cells if any(parse_number(str(c), mark) in numbers for mark in NUMBER))
+        tidied = np.append(cells.mask(cells.isin(absent)).to_numpy(), np.nan)
         frame[position] = pd.Series(tidied[codes], frame.index, dtype=object).infer_objects()
     return frame.mask(frame.isin([*options.missing, *numbers])) if options.missing else frame
 
@@ -112,6 +120,39 @@ def as_text_file(table: Table, options: DataOptions) -> Table:
 
 def spell(value: object) -> str:
     """A value as text; a whole number has no decimals, whatever its type."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if isinstance(value, (float, np.floating)) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def holds_dates(column: pd.Series) -> bool:
+    if column.dtype.kind != "O" or column.dtype == "category":
+        return column.dtype.kind == "M"
+    cells = column.dropna().iloc[:100].tolist()
+    return bool(cells) and all(isinstance(cell, datetime.date) or DATE.fullmatch(str(cell)) for cell in cells)
+
+
+def read_dates(table: Table, position: int, date_format: str | None) -> np.ndarray:
+    """(n,) seconds, NaN where missing. Stops where day and month could be either way round."""
+    if (column := table[position]).dtype.kind == "M":
+        return _seconds(column, None)
+    cells, present = column.astype(object).map(spell, na_action="ignore"), column.notna().to_numpy()
+    formats = [date_format or "ISO8601"]
+    if not date_format and not re.match(r"\d{4}", first := next(iter(cells[present]), "1970")):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            formats += filter(None, (guess_datetime_format(first, dayfirst=way) for way in (True, False)))
+    readings = [_seconds(cells, form) for form in formats]
+    complete = [reading for reading in readings if not np.isnan(reading[present]).any()]
+    if not complete:
+        row = min((present & np.isnan(reading) for reading in readings), key=np.sum).argmax()
+        why = "cannot be read; mend it, or give the form, as in --date-format %d/%m/%Y"
+    elif (differs := present & (complete[0] != complete[-1])).any():
+        row, why = differs.argmax(), f"is ambiguous; give --date-format {formats[-2]!r} or {formats[-1]!r}"
+    else:
+        return complete[0]
+    raise InputError(f"{table.place(row, position)}: the date {cells.iloc[row]!r} {why}")
+
+
+def _seconds(cells: pd.Series, form: str | None) -> np.ndarray:
+    times = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+    return (times - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy(np.float64)

@@ -13,8 +13,8 @@ import pandas as pd
 from relae_jax.data.dataset import Column, Dataset
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells
-from relae_jax.data.tables.dates import holds_dates, read_dates
-from relae_jax.data.tables.table import Content, Table
+from relae_jax.data.tables.cells import holds_dates, read_dates
+from relae_jax.data.tables.table import Table
 from relae_jax.errors import InputError, check_limit
 
 
@@ -73,7 +73,7 @@ def read_text(table: Table, positions: Sequence[int], kept: Collection[str] = ()
     return result
 
 
-def read_ids(content: Content, positions: Sequence[int]) -> dict[str, np.ndarray]:
+def read_ids(content: Any, positions: Sequence[int]) -> dict[str, np.ndarray]:
     """ID columns by name, as text. "NA" is a name like any other."""
     text = read_text(content.select(positions), range(len(positions)), cells.MISSING) if positions else []
     return {content.name(p): own.fillna("").to_numpy(object) for p, own in zip(positions, text, strict=True)}

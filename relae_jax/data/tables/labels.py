@@ -7,8 +7,8 @@ import numpy as np
 from relae_jax.data.dataset import Dataset, Task
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import roles
+from relae_jax.data.tables.cells import holds_dates, read_dates
 from relae_jax.data.tables.columns import read_classes, read_numbers, read_text
-from relae_jax.data.tables.dates import holds_dates, read_dates
 from relae_jax.data.tables.table import Table, counted, listed, match_names, without
 from relae_jax.errors import InputError, check_limit
 

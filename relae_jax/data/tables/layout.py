@@ -124,7 +124,7 @@ class Layout:
         """More names, units with dashes for none, or pandas' second level and its line for the index."""
         row, (numbers, words) = self.rows[number], self.count([self.rows[number]], self.numeric)
         if numbers or self.options.transpose:
-            return not row[0] and not self.rows[number - 1][0] and self.is_axis(number)
+            return (numbers >= 8 or not (row[0] or self.rows[number - 1][0])) and self.is_axis(number)
         marks = {other[p] for other in self.body if other is not row for p in self.numeric if p < len(other)}
         if (marks - self.absent) & set(row):
             return False  # its words come again among the numbers, so it is data
@@ -199,6 +199,6 @@ def _names(header: list[list[str]], width: int) -> tuple[str, ...]:
     best = max(rows, key=lambda row: (len(set(row) - {""}), sum(map(bool, row))))
     repeats = Counter(best)
     # A merged cell above spans the blanks to its right.
-    spread = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]] + rows[-1:]
+    spread = [[*accumulate(row, lambda a, b: b or a, initial="")][1:] for row in rows[:-1]] + rows[-1:]
     full = (" ".join(filter(None, (row[p] for row in (spread if best[p] else rows)))) for p in range(width))
     return distinct_names(a if a and repeats[a] == 1 else b for a, b in zip(best, full, strict=True))

@@ -11,7 +11,7 @@ from relae_jax.data.tables import roles
 from relae_jax.data.tables.columns import fit_inputs, read_ids
 from relae_jax.data.tables.labels import label_columns, read_groups, read_time, with_labels
 from relae_jax.data.tables.pairing import pair_rows
-from relae_jax.data.tables.table import Content, Table, counted, listed, match_names, without
+from relae_jax.data.tables.table import Table, counted, listed, match_names, without
 from relae_jax.errors import InputError
 
 
@@ -19,7 +19,7 @@ from relae_jax.errors import InputError
 class Picker:
     """Finds the columns that flags point at, and remembers those that can no longer be inputs."""
 
-    content: Content
+    content: Any
     options: DataOptions
     taken: list[int] = field(default_factory=list)
     keys: list[int] = field(default_factory=list)
@@ -78,18 +78,18 @@ def interpret(content: Any, options: DataOptions, second: Table | None) -> tuple
     elif not options.unlabelled and not is_old:
         leaks.refuse_likely_label(data, content, inputs)
     own_ids = read_ids(content, ids)
-    groups, times = group and read_groups(group), time and read_time(time, options)
+    groups, times = read_groups(group) if group else None, read_time(time, options) if time else None
 
     coded = [p for p, column in zip(inputs, data.columns or (), strict=False) if column.categories]
     lists = {"left out as IDs or dates (--ids)": without(ids, picker.taken), "left out (--drop)": dropped}
     lists |= {"left out as a copy of the label": copies, "categories, to be one-hot (--categorical)": coded}
     how = "--label" if second or options.label else "assumed; --label chooses another, or none"
     missing = arrays.count_missing(data.x)
-    notes = (
+    notes: Any = (
         *content.notes,
         *(f"{what}: {listed(map(content.name, some))}" for what, some in lists.items() if some),
         missing and f"{counted(missing, 'missing cell')} (--missing), filled in from the training rows",
-        group and f"{counted(len(set(groups)), 'group')} by {options.group} (--group)",
+        groups is not None and f"{counted(len(set(groups)), 'group')} by {options.group} (--group)",
         time and f"in time order by {options.time} (--time)",
         f"label: {listed(label.names or [spec or label.source])} ({how})" if label else "no label (--label)",
         *picker.notes,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import cells, roles
-from relae_jax.data.tables.dates import holds_dates
+from relae_jax.data.tables.cells import holds_dates
 from relae_jax.data.tables.table import Content, Table, counted, listed, without
 from relae_jax.errors import InputError
 

@@ -12,7 +12,10 @@ from relae_jax.data.tables.roles import find_ids, holds_words
 from relae_jax.data.tables.table import Table, distinct_names
 from relae_jax.errors import InputError
 
-WRITTEN_VECTOR = re.compile(r"[\[{]\s*[-+.\deE]+[,\s][-+.\deE,\snaN]+[]}]")  # from Python, NumPy or SQL
+# As Python, NumPy or SQL prints one, or else decimal numbers with no brackets.
+_NUMBERS = r"([-+.\de\s,]|np.float\d+\([^)]+\)|nan)+"
+WRITTEN_VECTOR = re.compile(rf"[\[{{](?=.*[, ]){_NUMBERS}[]}}]|\(?-?\d+\.\d+[, ]+-?\d+\.{_NUMBERS}\)?")
+SEPARATORS = str.maketrans(dict.fromkeys("[](){},\n", " "))
 
 
 def spread_vectors(table: Table) -> Table:
@@ -24,7 +27,7 @@ def spread_vectors(table: Table) -> Table:
         if not is_text and not isinstance(first, list | tuple | np.ndarray | dict | set | complex):
             continue
         try:
-            lines = (cell[1:-1].replace(",", " ").replace("\n", " ") for cell in column)
+            lines = (re.sub(r"np.float\d+", "", cell).translate(SEPARATORS) for cell in column)
             values = np.loadtxt(lines, ndmin=2) if is_text else np.stack(column.tolist())
             values = values.astype(values.dtype if values.dtype == np.float32 else np.float64, copy=False)
             labels = frame.columns.max() + 1 + np.arange(len(values[0]))

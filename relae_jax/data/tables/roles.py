@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 
 from relae_jax.data.tables import cells
+from relae_jax.data.tables.cells import holds_dates
 from relae_jax.data.tables.columns import read_text
-from relae_jax.data.tables.dates import holds_dates
 from relae_jax.data.tables.table import Table, listed
 from relae_jax.errors import InputError
 
 LABEL_NAME = re.compile(r"labels?|class|target", re.I)
-LIKELY_LABEL_NAME = re.compile(r"(?i)y|outcome|response|diagnosis|(.+[ _.-])?(label|target)([ _.-].+)?")
-SUBJECT_NAME = re.compile(r"(?i)(subj(ect)?|patient|participant|donor|speaker|person|user)[ _.-]?(id|no)?")
+LIKELY_LABEL_NAME = re.compile(r"(?i)y|outcome|response|diagnosis|survived|(.+[ _])?(label|target)(_.+)?")
+_SUBJECTS = "subj|subject|patient|participant|donor|speaker|user|individual|animal|mouse|sample"
+SUBJECT_NAME = re.compile(rf"(?i)({_SUBJECTS})[ _.-]?(id|no|number|code|name)?")
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|date|timestamp)|.*[a-z]I[dD]")
 INDEX_NAME = re.compile(r"|unnamed: 0(\.\d+)?|__index_level_\d+__|row[ _.]?(names?|number)", re.I)
-COUNTER_NAME = re.compile(r"(?i:index|idx|#|row|record|sample)|[Nn]o\.?")  # or else a measurement
+COUNTER_NAME = re.compile(r"(?i:index|idx|#|row|record)|[Nn]o\.?")  # or else a measurement
 QUANTITY = re.compile(r"([<>≤≥~]=? ?)?[-+]?\d+(?:[.,]\d+)? ?([^\W\d_][^\d\s]{0,9}\d?|[°%+].?)?")
 
 
@@ -31,7 +32,8 @@ def find_ids(table: Table, candidates: Sequence[int]) -> list[int]:
         if table.kinds[position] in "biuf" and position and not (named or is_subject or may_count):
             return False
         column = table[position]
-        if holds_dates(column) or (is_subject and column.nunique() > 4 and column.dtype.kind != "f"):
+        named |= bool(is_subject) and (column.nunique() > 4 or bool(re.search(r"\d", str(column.iloc[0]))))
+        if holds_dates(column):
             return True
         if column.dtype.kind not in "biuf" and (named or holds_words(table, position)):
             return named or _names_rows(column.dropna(), position)
@@ -59,9 +61,9 @@ def _names_rows(text: pd.Series, position: int) -> bool:
 
 def refuse_unclear(table: Table, candidates: Sequence[int]) -> None:
     """Stop at a column that may as well be a measurement as an ID or a category."""
-    if 0 in candidates and not table.names and table.kinds[0] in "iu" and len(table) >= 30:
-        if (np.diff(table[0]) > 0).all() and not find_ids(table, [0]):
-            raise InputError(f"{table.source}: column 0 only rises; give --ids 0, or --ids alone to keep it")
+    may_count = 0 in candidates and not table.names and table.kinds[0] in "iu" and len(table) >= 30
+    if may_count and (np.diff(table[0]) > 0).all() and not find_ids(table, [0]):
+        raise InputError(f"{table.source}: column 0 only rises; give --ids 0, or --ids alone to keep it")
     for p in (p for p in candidates if table.kinds[p] == "O" and not ID_NAME.fullmatch(table.name(p))):
         distinct = list(map(str, table[p].dropna().unique()[:200])) if table[p].dtype != "category" else []
         found, flag = list(filter(None, map(QUANTITY.fullmatch, distinct))), table.argument(p)

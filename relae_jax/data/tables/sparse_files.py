@@ -1,7 +1,7 @@
 """Sparse matrices as text: libsvm, Matrix Market, and the folders that 10x Genomics' Cell Ranger writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -24,9 +24,10 @@ def read_if_sparse(path: Path) -> Arrays | None:
     with open_bytes(path) as file:
         first = file.readlines(10_000)
     if first and first[0].lower().startswith(b"%%matrixmarket"):
-        return _read_matrix_market(path)
+        return read_matrix_market(path)
     lines = [line for line in (line.partition(b"#")[0] for line in first) if line.strip()]
-    if not any(b":" in line for line in lines) or not all(map(LIBSVM_LINE.fullmatch, lines)):
+    has_pairs = any(re.search(rb":(?![0-5]\d\s)|\d{3}:|\s\d:", line) for line in lines)  # not only 12:30
+    if not has_pairs or not all(map(LIBSVM_LINE.fullmatch, lines)):
         return None
     if any(b"," in line for line in lines):
         raise InputError(f"{path.name} is libsvm with several labels to a row; keep one")
@@ -44,7 +45,7 @@ def _read_libsvm(path: Path, has_queries: bool) -> Arrays:
     names = tuple(f"index {index}" for index in range(start, x.shape[1]))
     x = scipy.sparse.csr_array((x.data, x.indices - start, x.indptr), (len(y), len(names)))
     others = {"label": partial(array_table, y, path.name, DataOptions())}
-    ids = {"qid": query.astype(str) for query in queries}
+    ids = {"qid": queries[0].astype(str)} if queries else {}
     return Arrays(path.name, x, names, notes=("libsvm",), others=others, label="label", ids=ids, is_open=True)
 
 
@@ -52,15 +53,8 @@ def matrices_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*matrix.mtx*") if MATRIX.fullmatch(path.name))
 
 
-def read_10x_folder(folder: Path) -> Arrays:
-    found = {path.name.removesuffix(".gz"): path for path in matrices_in(folder)}
-    if len(found) != 1:
-        raise InputError(f"{folder} is a folder with {listed(found) or 'no matrix.mtx'}; give one file")
-    return _read_matrix_market(*found.values(), is_10x=True)
-
-
-def _read_matrix_market(path: Path, is_10x: bool = False) -> Arrays:
-    """With barcodes beside it, the matrix is 10x's, which has a column for each cell."""
+def read_matrix_market(path: Path) -> Arrays:
+    """In a folder, or with barcodes beside it, the matrix is 10x's, which has a column for each cell."""
     from scipy.io import mmread
 
     def beside(*stems: str) -> list[list[str]]:
@@ -71,8 +65,12 @@ def _read_matrix_market(path: Path, is_10x: bool = False) -> Arrays:
                     return [line.split("\t") for line in file.read().decode().splitlines()]
         return []
 
+    if is_10x := path.is_dir():
+        if len(found := {own.name.removesuffix(".gz"): own for own in matrices_in(path)}) != 1:
+            raise InputError(f"{path} is a folder with {listed(found) or 'no matrix.mtx'}; give one file")
+        [path] = found.values()
     with open_bytes(path) as file:
-        x = mmread(file if path.suffix == ".xz" else path)
+        x = mmread(file if path.suffix == ".xz" else path, spmatrix=False)
     check_limit("rows", max(x.shape))
     barcodes, genes = beside("barcodes"), beside("features", "genes")
     if not (is_10x or barcodes):
@@ -80,7 +78,7 @@ def _read_matrix_market(path: Path, is_10x: bool = False) -> Arrays:
     return cells_by_genes(path.name, x, [row[:2][-1] for row in genes], [row[0] for row in barcodes])
 
 
-def cells_by_genes(source: str, x: Matrix, genes: Sequence[str], barcodes: Sequence[str]) -> Arrays:
+def cells_by_genes(source: str, x: Matrix, genes: Collection[str], barcodes: Collection[str]) -> Arrays:
     """From 10x's (genes, cells) matrix."""
     if x.shape != (len(genes), len(barcodes)):
         raise InputError(

@@ -37,9 +37,6 @@ class Content:
     def width(self) -> int:
         return self.values.shape[1]
 
-    def select(self, positions: Sequence[int]) -> "Table":
-        raise NotImplementedError
-
     def name(self, position: int) -> str:
         return (self.names and self.names[position]) or f"column {position}"
 

@@ -104,12 +104,13 @@ def read_delimited(path: Path, options: DataOptions, known: Known = None) -> Tab
 
 
 def first_rows(records: Iterator[list[str]], options: DataOptions) -> list[list[str]]:
+    is_told = None not in (options.skip_rows, options.header_rows, options.decimal)
     rows, filled, size = [], -(options.skip_rows or 0) - (options.header_rows or 0), 0
     for row in records:
         check_limit("columns", len(row))
         rows.append(row)
         filled, size = filled + (any(row) or filled < 0), size + len(row)
-        if filled >= SAMPLE_ROWS or (filled >= 10 and size > SAMPLE_CELLS):
+        if filled >= SAMPLE_ROWS or (filled >= 10 and size > SAMPLE_CELLS) or (is_told and filled >= 30):
             break
     return rows
 
@@ -121,13 +122,13 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 def _word_vectors(content: bytes) -> int | None:
     """For word2vec's text, the rows that its first line promises; 0 for GloVe's; None for any other text."""
     first, *lines = list(islice(_lines(content), 12)) or [""]
-    if not lines or not all(re.fullmatch(r"\S+ -?\d+\.[-+\de]+( -?\d[-+.\de]*)+\s*", line) for line in lines):
+    if not lines or not all(re.fullmatch(r"\S+( -?\d[-+.\de]*){2,}\s*", line) for line in lines):
         return None
-    if sizes := re.fullmatch(rf"(\d+) {len(lines[0].split()) - 1}\s*", first):
+    if sizes := re.fullmatch(rf"(\d+) {(width := len(lines[0].split()) - 1)}\s*", first):
         return int(sizes[1])
     words = {line.split()[0] for line in lines if line[0] not in '"-0123456789'}
-    is_row = len(first.split()) == len(lines[0].split()) and re.fullmatch(r"\S+( -?\d[-+.\de]*)+\s*", first)
-    return 0 if is_row and "." in first and 2 * len(words) > len(lines) > 1 else None
+    is_row = re.fullmatch(rf"\S+(?=.*\.)( -?\d[-+.\de]*){{{width}}}\s*", first)
+    return 0 if is_row and 2 * len(words) > len(lines) > 1 else None
 
 
 def _find_dialect(content: bytes, options: DataOptions, source: str) -> tuple[str, str]:
@@ -145,10 +146,10 @@ def _find_dialect(content: bytes, options: DataOptions, source: str) -> tuple[st
             sample.insert(0, re.sub(r" *([,;|\t]) *| +", lambda gap: gap[1] or " ", line[:6000].strip(" ")))
     if not sample:
         raise InputError(f"{source} holds no rows")
-    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=list(given or _delimiters(sample)))
-    if dialect is None and not given:
+    dialect: Any = clevercsv.Detector().detect("\n".join(sample), list(given or _delimiters(sample)))
+    if dialect is None and not given and "\t" not in sample[-1]:
         raise InputError(f"cannot tell what separates the cells of {source}; give --delimiter")
-    delimiter = given or dialect.delimiter or "\t"
+    delimiter = given or (dialect and dialect.delimiter) or "\t"
     quotes = filter(None, (dialect and dialect.quotechar, '"'))
     sound = (quote for quote in quotes if options.is_version_1 or not _is_stray(content, delimiter, quote))
     return delimiter, next(sound, NO_QUOTE)

@@ -46,6 +46,7 @@ def test_libsvm(name, zero_based, tmp_path):
 def test_libsvm_queries_and_faults(write, refused):
     lines = [f"{i % 2} qid:{i // 2} 1:{i}.5 3:2\n" for i in range(12)]
     assert len(set(load_data(write("".join(lines))).groups)) == 6
+    assert load_data(write("1 12:30\n2 13:45\n1 13:45\n"), "none").x.shape == (3, 2)
     refused(lambda: load_data(write("1,2 1:0.5 2:1\n")), "several labels")
     refused(lambda: load_data(write("1 2:0.5 1:1\n")), "sorted")
 
@@ -127,8 +128,18 @@ def test_a_stray_quotation_mark_swallows_no_rows(delimiter, place, write):
     assert load_data(write(frame.to_csv(sep=delimiter, index=False))).x.tolist() == X.tolist()
 
 
-@pytest.mark.parametrize("width", [8, 800])
-@pytest.mark.parametrize("cell", [list, np.array, lambda row: json.dumps(row, separators=",:")])
+@pytest.mark.parametrize("width", [8, 400])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        list,
+        tuple,
+        np.array,
+        lambda row: list(np.array(row)),
+        lambda row: " ".join(map(str, row)),
+        lambda row: json.dumps(row, separators=",:"),
+    ],
+)
 def test_a_column_of_vectors(cell, width, tmp_path, write):
     x = np.tile(X, width // 8)
     frame = pd.DataFrame({"id": CELLS, "embedding": list(map(cell, x.tolist())), "label": Y})

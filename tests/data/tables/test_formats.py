@@ -65,10 +65,10 @@ def test_labels_and_groups_on_other_sheets(workbook, refused):
     path = workbook(
         Data=[["a", "b"], [0.5, 1], [1.5, 2]],
         Answer=[["ill"], [1], [0]],
-        Who=[["subject", "age"], [7, 30], [7, 31]],
+        Who=[["site", "age"], [7, 30], [7, 31]],
         Short=[["ill"], [1]],
     )
-    data = load_data(path, "answer", group="Who!subject")
+    data = load_data(path, "answer", group="Who!site")
     assert (data.x.shape, data.y.tolist(), data.groups.tolist()) == ((2, 2), [1, 0], ["7", "7"])
     assert (
         load_data(path, sheet=2).x.tolist() == load_data(path, sheet="who").x.tolist() == [[7, 30], [7, 31]]

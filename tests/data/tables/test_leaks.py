@@ -8,9 +8,7 @@ import scipy.sparse
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import make_folds
 from relae_jax.data.loading import load_data
-from relae_jax.data.options import DataOptions
-from relae_jax.data.origin import Source
-from relae_jax.data.repeats import first_copies
+from relae_jax.data.repeats import describe_repeats, first_copies
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(300, 3)).round(4), columns=list("abc"))
@@ -37,7 +35,7 @@ def test_a_renaming_of_the_label_is_left_out(copy):
 
 def test_copies_of_a_target_and_copies_in_arrays():
     assert names(load_data(X.assign(price=np.exp(X.a)), "price")) == ["b", "c"]
-    for x in (np.c_[X, Y], scipy.sparse.csr_array(np.c_[X, Y])):
+    for x in (np.c_[X, Y], np.c_[X, np.eye(3)[Y]], scipy.sparse.csr_array(np.c_[X, Y])):
         assert load_data(x, labels=Y).x.shape == (300, 3)
 
 
@@ -64,11 +62,9 @@ def test_copies_of_a_row_stay_on_one_side(layout):
 def test_copies_join_groups_and_a_given_test_split_stays():
     x = np.r_[X[:150], X[:150]]
     assert_kept_together(Dataset(x, groups=np.arange(300) // 3), np.arange(300) % 150 // 3)
-    source = Source.read(Dataset(x, test=Dataset(X[140:].to_numpy())), DataOptions())
-    assert [note.rpartition(": ")[2] for note in source.notes] == ["150", "10"]
-    assert (
-        len(make_folds(source.dataset, folds=None, validation=0, seed=0, scaling="none")[0].held_out) == 160
-    )
+    data = Dataset(x, test=Dataset(X[140:].to_numpy()))
+    assert [note.rpartition(": ")[2] for note in describe_repeats(data)] == ["150", "10"]
+    assert len(make_folds(data, folds=None, validation=0, seed=0, scaling="none")[0].held_out) == 160
 
 
 @pytest.mark.parametrize("shape", [(300, 3), (300, 6), (3000, 12), (300, 1)])

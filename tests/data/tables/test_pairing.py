@@ -45,6 +45,11 @@ def test_a_counter_on_one_side_pairs_by_order(write):
         assert data.y.tolist() == Y.kind.tolist() and any("by order" in note for note in data.notes)
 
 
+def test_a_shuffled_series_beside_a_plain_frame_is_ambiguous(refused):
+    refused(lambda: load_data(X, labels=Y.kind[::-1]), "index")
+    assert load_data(X, labels=Y.kind.set_axis(range(100, 140))).y.tolist() == Y.kind.tolist()
+
+
 def test_ids_with_nothing_in_common(write, refused):
     path, labels = write(X.set_axis(IDS["text"]).to_csv()), write(Y.add_prefix("T", axis=0).to_csv(), "y.csv")
     refused(lambda: load_data(path, labels=labels), "IDs differ", "--ids")
