@@ -73,8 +73,7 @@ def _version_1_readings(record: dict[str, Any], options: DataOptions) -> Iterato
     """The record pins the inputs, but not the label, header and footer that were found for them."""
     columns = [Column(c["name"], c["categories"] and tuple(c["categories"])) for c in record["columns"] or ()]
     pinned: Any = Version1Options(**asdict(options), columns=columns)
-    labels = [options.label] if options.label else [None, "none", "-1"]
-    for label in () if "transpose" in record["options"] else labels:  # only version 1 lacks that option
+    for label in [options.label] if options.label else [None, "none", "-1"]:
         yield (pinned := replace(pinned, label=label))
         yield from (replace(pinned, skip_footer=n) for n in (0, 1))
         yield from (replace(pinned, header_rows=n, skip_rows=options.skip_rows or 0) for n in (1, 2))

@@ -27,12 +27,12 @@ def first_copies(dataset: Dataset) -> np.ndarray | None:
     """(n,) the first row that equals each row, where it repeats beyond chance; None if no row does.
 
     With unrelated columns, a row's copies are Poisson with mean n Πⱼ pⱼ, where pⱼ is the share of other rows
-    with its value in column j. If many rows have too many, all copies count, up to a fifth of the data.
+    with its value in column j. If many rows have too many, all copies count, up to a tenth of the data.
     """
     if dataset not in _FOUND:
         x, n = dataset.x, len(dataset)
         _, first, kind, count = np.unique_all(_hashes(x))
-        is_copied = (count > 1) & (count <= max(2, n / 5)) & (row_width(x) > 1)
+        is_copied = (count > 1) & (count <= max(2, n / 10)) & (row_width(x) > 1)
         if is_copied.any() and x.ndim == 2 and x.shape[1] <= NARROW:
             from scipy.special import gammainc
 

@@ -39,8 +39,9 @@ def test_a_version_1_record_gives_the_rows_that_it_trained_on(case, tmp_path, mo
     Path("y.csv").write_text(labels or "")
     again = json.loads(json.dumps(Source.reread(record).record))
     assert all(again[name] == record[name] for name in ("fingerprint", "shape", "columns"))
+    assert Source.reread(again).record["fingerprint"] == record["fingerprint"]  # as a resumed study stores it
 
-    Path("moved.csv").write_text(text.replace("9.5", "9.25"))
+    Path("moved.csv").write_text(text.replace(".5,", ".25,"))
     with pytest.raises(InputError, match=r"moved\.csv no longer holds the rows"):
         Source.reread(record, "moved.csv")
 
