@@ -65,8 +65,8 @@ def with_subjects(data: Dataset) -> Dataset:
     """Group the rows by an ID that repeats: one named as a subject's, or else the one with most values."""
     found, y, rows = [], data.y if data.task == "classification" else None, data.labelled
     for name, ids in (data.ids or {}).items() if data.groups is None and data.time is None else ():
-        codes, is_subject = pd.factorize(pd.Series(ids).mask(ids == ""))[0], SUBJECT_NAME.fullmatch(name)
-        repeats = (2 if is_subject else FEWEST_GROUPS) <= codes.max() + 1 < (codes >= 0).sum()
+        codes, is_subject = np.where(ids == "", -1, pd.factorize(ids)[0]), SUBJECT_NAME.fullmatch(name)
+        repeats = (2 if is_subject else FEWEST_GROUPS) <= len(set(codes.tolist()) - {-1}) < (codes >= 0).sum()
         is_other = name.casefold() in ("date", "timestamp") or (repeats and holds_dates(pd.Series(ids)))
         if repeats and not is_other and (y is None or not _renames(codes[rows], y[rows])):
             found.append((bool(is_subject), codes.max() + 1, name, codes))

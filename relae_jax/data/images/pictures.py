@@ -79,10 +79,10 @@ def _pixels(image: Image.Image) -> np.ndarray:
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
-def _as_stored(values: np.ndarray) -> np.ndarray:
+def _as_stored(x: np.ndarray) -> np.ndarray:
     """Whole numbers that fit in 16 bits are pixels. Anything else keeps its own units."""
-    is_pixels = values.dtype.kind in "iu" and 0 <= values.min() <= values.max() <= 65535
-    return values if values.dtype == np.uint8 else values.astype("u2" if is_pixels else "f4", copy=False)
+    is_pixels = x.dtype == np.uint16 or (x.dtype.kind in "iu" and 0 <= x.min() <= x.max() <= 65535)
+    return x if x.dtype == np.uint8 else x.astype(np.uint16 if is_pixels else np.float32, copy=False)
 
 
 def resize(pixels: np.ndarray, size: Size) -> np.ndarray:

@@ -75,7 +75,7 @@ def vote_on_decimal(cells: Iterable[str]) -> tuple[str | None, list[str]]:
 def find_decimal(frame: pd.DataFrame, source: str, suspects: str = ",") -> str:
     """The decimal mark of a frame's text. Stops where one of `suspects` may as well separate thousands."""
     positions = text_positions(frame)
-    cells = (cell for position in positions for cell in frame[position].unique() if isinstance(cell, str))
+    cells = (cell for p in positions for cell in frame[p].unique().tolist() if isinstance(cell, str))
     mark, doubtful = vote_on_decimal(cells)
     doubtful = [cell for cell in doubtful if any(suspect in cell for suspect in suspects)]
     if mark is None and doubtful:
@@ -103,10 +103,10 @@ def tidy(frame: pd.DataFrame, options: DataOptions, missing: Iterable[str] = MIS
     frame = frame.copy(deep=False)
     for position in text_positions(frame):
         codes, distinct = pd.factorize(frame[position])
-        cells = pd.Series([plain(c) if isinstance(c, str) else c for c in distinct.tolist()], dtype=object)
-        if numbers:  # --missing -999 also means -999.0, and -999,0
-            absent.update(c for c in cells if any(parse_number(str(c), mark) in numbers for mark in NUMBER))
-        tidied = np.append(cells.mask(cells.isin(absent)).to_numpy(), np.nan)
+        cells = [plain(cell) if isinstance(cell, str) else cell for cell in distinct.tolist()]
+        # --missing -999 also means -999.0, and -999,0
+        absent.update(numbers and {c for c in cells for m in NUMBER if parse_number(str(c), m) in numbers})
+        tidied = np.array([*(np.nan if cell in absent else cell for cell in cells), np.nan], object)
         frame[position] = pd.Series(tidied[codes], frame.index, dtype=object).infer_objects()
     return frame.mask(frame.isin([*options.missing, *numbers])) if options.missing else frame
 

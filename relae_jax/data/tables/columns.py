@@ -66,10 +66,11 @@ def read_text(table: Table, positions: Sequence[int], kept: Collection[str] = ()
     result = []
     for column in columns:
         if column.name in written:
-            column = written[column.name].where(column.notna() | written[column.name].isin(kept))
+            own = written[column.name].map(lambda c: cells.plain(cells.spell(c)), na_action="ignore")
+            column = own.where(column.notna() | own.isin(kept))
         codes, distinct = pd.factorize(column)
-        spelt = np.array([*(cells.plain(cells.spell(value)) for value in distinct.tolist()), np.nan], object)
-        result.append(pd.Series(spelt[codes], dtype=object))
+        spelt = [value if isinstance(value, str) else cells.spell(value) for value in distinct.tolist()]
+        result.append(pd.Series(np.array([*spelt, np.nan], object)[codes], dtype=object))
     return result
 
 
@@ -135,10 +136,9 @@ def _convert(table: Table, position: int, options: DataOptions, required: bool) 
 
 
 def _assemble(table: Table, positions: Sequence[int], converted: dict[int, Any]) -> np.ndarray:
-    frame = table.values.iloc[:, positions]
-    for number, position in enumerate(positions):
-        if position in converted:
-            frame.isetitem(number, converted[position])
+    frame = table.values.iloc[:, positions].copy(deep=False)
+    for position, values in converted.items():
+        frame[table.values.columns[position]] = values
     dtype = np.float32 if (frame.dtypes == np.float32).all() else np.float64
     x = np.array(frame.to_numpy(dtype), order="C")
     if (infinite := np.isinf(x)).any():

@@ -65,7 +65,7 @@ def refuse_unclear(table: Table, candidates: Sequence[int]) -> None:
     if may_count and (np.diff(table[0]) > 0).all() and not find_ids(table, [0]):
         raise InputError(f"{table.source}: column 0 only rises; give --ids 0, or --ids alone to keep it")
     for p in (p for p in candidates if table.kinds[p] == "O" and not ID_NAME.fullmatch(table.name(p))):
-        distinct = list(map(str, table[p].dropna().unique()[:200])) if table[p].dtype != "category" else []
+        distinct = list(map(str, table[p].dropna().unique()[:60])) if table[p].dtype != "category" else []
         found, flag = list(filter(None, map(QUANTITY.fullmatch, distinct))), table.argument(p)
         odd = [match[0] for match in found if match[1] or match[2]]
         is_measured = len(found) > 10 or any(re.search(r"\d[.,]\d", word) for word in odd)

@@ -86,7 +86,7 @@ class Table(Content):
     """Gives the columns with these labels as the file spells them, where `values` has 7 for 007."""
 
     def __getitem__(self, position: int) -> pd.Series:
-        return self.values.iloc[:, position]
+        return self.values[self.values.columns[position]]
 
     @cached_property
     def kinds(self) -> list[str]:
