@@ -105,7 +105,7 @@ def tidy(frame: pd.DataFrame, options: DataOptions, missing: Iterable[str] = MIS
         codes, distinct = pd.factorize(frame[position])
         cells = [plain(cell) if isinstance(cell, str) else cell for cell in distinct.tolist()]
         # --missing -999 also means -999.0, and -999,0
-        absent.update(numbers and {c for c in cells for m in NUMBER if parse_number(str(c), m) in numbers})
+        absent.update(c for m in NUMBER if numbers for c in cells if parse_number(str(c), m) in numbers)
         tidied = np.array([*(np.nan if cell in absent else cell for cell in cells), np.nan], object)
         frame[position] = pd.Series(tidied[codes], frame.index, dtype=object).infer_objects()
     return frame.mask(frame.isin([*options.missing, *numbers])) if options.missing else frame
