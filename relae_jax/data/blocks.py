@@ -8,6 +8,7 @@ import numpy as np
 from relae_jax.data.dataset import Matrix
 
 BLOCK_VALUES = 1 << 20
+SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
 
 
 def is_sparse(x: Matrix) -> bool:
@@ -24,7 +25,19 @@ def spans(count: int, width: int, size: int | None = None) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+def sample_positions(count: int, width: int = 1) -> np.ndarray:
+    """A fixed sample of the positions among `count` rows, drawn at random, as files may be periodic."""
+    size = min(count, SAMPLE_ROWS, max(16, SAMPLE_VALUES // width))
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+
+
 def dense_rows(x: Matrix, rows: np.ndarray) -> np.ndarray:
     """A flat, dense copy of these rows: (len(rows), columns)."""
     block = x[rows]
     return block.toarray() if is_sparse(block) else np.asarray(block).reshape(len(rows), row_width(x))
+
+
+def empty_rows(x: Matrix) -> np.ndarray:
+    """(n,) bool: the rows whose cells are all missing."""
+    gaps = ((x[span] != x[span]).reshape(-1, row_width(x)) for span in spans(x.shape[0], row_width(x)))
+    return np.concatenate([own.sum(axis=1) for own in gaps]) == row_width(x)

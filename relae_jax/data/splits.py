@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from relae_jax.data.dataset import Dataset
+from relae_jax.data.repeats import tied_rows
 from relae_jax.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows kept for training, and the rows set aside
@@ -12,8 +13,6 @@ Split = tuple[np.ndarray, np.ndarray]  # the rows kept for training, and the row
 
 def k_folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
     """`count` splits of all the rows. In time order, fold i trains on periods 0..i and holds out i + 1."""
-    if count < 2:
-        raise InputError(f"--folds must be at least 2, not {count}; leave it out for a single split")
     rows = np.arange(len(dataset))
     if dataset.time is not None:
         _require(count + 1, len(np.unique(dataset.time)), "distinct times", f"--folds {count}")
@@ -23,8 +22,7 @@ def k_folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
 
     unit, stratum = _units(dataset, rows, f"--folds {count}", at_least=count)
     kind = StratifiedKFold if np.bincount(stratum).max() >= count else KFold
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about rare classes, which `rare_classes` reports
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # `rare_classes` reports those
         parts = [part for _, part in kind(count, shuffle=True, random_state=seed).split(stratum, stratum)]
     masks = (np.isin(unit, part, kind="table") for part in parts)
     return [(rows[~aside], rows[aside]) for aside in masks]
@@ -54,11 +52,12 @@ def _units(dataset: Dataset, rows: np.ndarray, purpose: str, at_least: int) -> t
     classes = np.zeros(len(rows), np.intp)
     if dataset.task == "classification" and dataset.y is not None:
         classes = np.unique(dataset.y[rows], return_inverse=True)[1]
-    if dataset.groups is None:
+    classes[~dataset.labelled[rows]] = 0 if dataset.y is None else classes.max(initial=0) + 1
+    if (tied := tied_rows(dataset)) is None:
         _require(at_least, len(rows), "rows", purpose)
         return np.arange(len(rows)), classes
-    names, unit = np.unique(dataset.groups[rows], return_inverse=True)
-    _require(at_least, len(names), "groups", purpose)
+    names, unit = np.unique(tied[rows], return_inverse=True)
+    _require(at_least, len(names), "groups (--group, or repeated IDs or rows)", purpose)
     commonness = np.bincount(classes).argsort(kind="stable").argsort()
     stratum = np.full(len(names), len(commonness))
     np.minimum.at(stratum, unit, commonness[classes])
@@ -78,8 +77,8 @@ def _forward(dataset: Dataset, rows: np.ndarray, shares: np.ndarray) -> list[Spl
     splits = []
     for start, stop in zip(cuts[1:], [*cuts[2:], len(sizes)], strict=True):
         kept, aside = rows[moment < start], rows[(start <= moment) & (moment < stop)]
-        if dataset.groups is not None:
-            kept = kept[~np.isin(dataset.groups[kept], dataset.groups[aside])]
+        if (tied := tied_rows(dataset)) is not None:
+            kept = kept[~np.isin(tied[kept], tied[aside])]
         if not len(kept):
             raise InputError("every group spans the cut in time; split by --group or by --time, not both")
         splits.append((kept, aside))

@@ -65,10 +65,10 @@ def test_labels_and_groups_on_other_sheets(workbook, refused):
     path = workbook(
         Data=[["a", "b"], [0.5, 1], [1.5, 2]],
         Answer=[["ill"], [1], [0]],
-        Who=[["subject", "age"], [7, 30], [7, 31]],
+        Who=[["site", "age"], [7, 30], [7, 31]],
         Short=[["ill"], [1]],
     )
-    data = load_data(path, "answer", group="Who!subject")
+    data = load_data(path, "answer", group="Who!site")
     assert (data.x.shape, data.y.tolist(), data.groups.tolist()) == ((2, 2), [1, 0], ["7", "7"])
     assert (
         load_data(path, sheet=2).x.tolist() == load_data(path, sheet="who").x.tolist() == [[7, 30], [7, 31]]
@@ -90,7 +90,7 @@ def test_parquet(tmp_path, people, people_x, refused):
     pd.DataFrame({"a": ["1.5", "oops", "2.5"], "b": 1}).to_parquet(path)
     refused(lambda: load_data(path), "row 2", "'oops'")
     pd.DataFrame({"vector": list(X)}).to_parquet(path)
-    refused(lambda: load_data(path), "'vector'")
+    np.testing.assert_array_equal(load_data(path).x, X)
 
 
 @pytest.mark.parametrize(
