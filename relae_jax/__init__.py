@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from relae_jax.networks.network import register_network
     from relae_jax.results.encoding import encode_file
     from relae_jax.results.results import Results
-    from relae_jax.results.trained import TrainedModel
+    from relae_jax.storage.trained import TrainedModel
     from relae_jax.study.assembly import autoencoder
     from relae_jax.study.study import Study
     from relae_jax.training.progress import TensorBoard
@@ -41,7 +41,7 @@ _HOMES = {
     "Study": "study.study",
     "TensorBoard": "training.progress",
     "Term": "core.model",
-    "TrainedModel": "results.trained",
+    "TrainedModel": "storage.trained",
     "autoencoder": "study.assembly",
     "dry_run": "api",
     "encode_file": "results.encoding",

@@ -15,10 +15,10 @@ from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
 from relae_jax.results.results import Results
 from relae_jax.results.selection import find_run
-from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.manifest import Manifest
 from relae_jax.storage.scores import withdraw_stale_scores
 from relae_jax.storage.store import Store, StudyFolder
+from relae_jax.storage.trained import TrainedModel
 from relae_jax.study import record
 from relae_jax.study.checks import DATA_OPTIONS
 from relae_jax.study.plan import Group, Plan, make_plan

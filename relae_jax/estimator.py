@@ -48,6 +48,10 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         model_: The `TrainedModel`.
         loss_curve_: (n_iter_,) each epoch's training loss.
         n_iter_: The epochs trained.
+
+    >>> from sklearn.datasets import load_wine
+    >>> RelationalAutoencoder(4, epochs=2).fit_transform(load_wine().data).shape
+    (178, 4)
     """
 
     def __init__(

@@ -44,4 +44,5 @@ WASSERSTEIN: dict[str, Any] = {
     "init": "xavier",
     "loss": "squared",
     "units": "unit-free",
+    "precision": "float32",  # and so the exact Wasserstein term
 }

@@ -25,7 +25,7 @@ class Split:
     """Share of the training rows set aside for choosing between runs; gives the val_* columns."""
     all_rows: bool = False
     """Train on every row but the data's own test split: for the final model, once its settings are chosen."""
-    scaling: Literal["auto", "weighted", "minmax", "standard", "none"] = "auto"
+    scaling: Literal["auto", "geometry", "weighted", "minmax", "standard", "none"] = "auto"
     """How inputs are scaled; fitted on the training rows. Tables: weighted, which is auto, then centred,
     with less weight on a wide table's columns that vary with no other."""
 

@@ -9,7 +9,7 @@ import pytest
 from relae_jax import load_data
 from relae_jax.cli import main
 from relae_jax.cli.parsing import run_config
-from relae_jax.data.sources import is_name
+from relae_jax.data.readers import is_name
 from relae_jax.models import get_model
 from relae_jax.study.plan import make_plan
 

@@ -68,7 +68,7 @@ def run(arguments: Sequence[str]) -> None:
     from relae_jax import api
     from relae_jax.cli.run_selection import check_network, check_spares_study, select_run
     from relae_jax.results.encoding import check_output, encode_file, is_same_file
-    from relae_jax.results.trained import TrainedModel
+    from relae_jax.storage.trained import TrainedModel
 
     check_output(flags.out.expanduser(), flags.source)
     if flags.model.is_file() and Path(flags.source, "study.json").exists():

@@ -19,7 +19,11 @@ class Column:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Rows of inputs and what is known about them. Labels, IDs and groups are never part of `x`."""
+    """Rows of inputs and what is known about them. Labels, IDs and groups are never part of `x`.
+
+    >>> Dataset(np.zeros((150, 4))).summary
+    '150 rows × 4 inputs'
+    """
 
     x: Matrix
     """(n, columns) for a table, unscaled, NaN where missing; (n, height, width[, channels]) for images."""

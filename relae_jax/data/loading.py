@@ -22,6 +22,9 @@ def load_data(source: Any, label: str | int | None = None, labels: Any = None, *
 
     `label` is the column that holds the labels, and `labels` a second file or an array of them. The other
     keywords are the fields of `DataOptions`. The result's `notes` say what was assumed.
+
+    >>> load_data("digits")
+    Dataset(shape=(1797, 8, 8), task=classification)
     """
     test, test_labels = options.pop("test", None), options.pop("test_labels", None)
     return read_dataset(source, _options({**options, "label": label}), labels, test, test_labels)

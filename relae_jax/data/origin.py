@@ -33,12 +33,15 @@ class Source:
         return cls(dataset, location, options.anchored())
 
     @classmethod
-    def reread(cls, record: dict[str, Any], data: Any = None) -> "Source":
-        """The very rows, columns and labels of a `record`. Give `data` if it has moved or has no file."""
+    def reread(cls, record: dict[str, Any], data: Any = None, version: int = 1) -> "Source":
+        """The very rows, columns and labels of a `record` of this format `version`.
+
+        Give `data` if it has moved or has no file.
+        """
         if data is None and (data := record["location"]) is None:
             raise InputError("this study's data was given in memory; pass it again: load(folder, data=x)")
         options, causes = DataOptions(**record["options"]), []
-        for reading in (options, *_version_1_readings(record, options)):
+        for reading in (options, *(_version_1_readings(record, options) if version == 1 else ())):
             try:
                 found = cls.read(data, reading)
             except InputError as error:

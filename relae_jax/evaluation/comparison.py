@@ -11,21 +11,21 @@ import pandas as pd
 import xxhash
 
 from relae_jax.core.stack import Stack
-from relae_jax.data.fingerprint import fingerprint
 from relae_jax.data.folds import Fold
+from relae_jax.data.origin import fingerprint
 from relae_jax.errors import InputError
 from relae_jax.evaluation.baselines import BASELINES
 from relae_jax.evaluation.study import Names, evaluate_results, remembered
 from relae_jax.metrics import METRICS, SUFFIX
 from relae_jax.results.results import Results
 from relae_jax.results.selection import REPEAT, best_runs, find_run, runs_of, score_columns
-from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.files import write_bytes
 from relae_jax.storage.manifest import setting_names
 from relae_jax.storage.report_files import REPORT
 from relae_jax.storage.scores import FOLD_COLUMNS, first_runs
 from relae_jax.storage.store import MANIFEST
 from relae_jax.storage.table import RESULTS, write_csv
+from relae_jax.storage.trained import TrainedModel
 
 COMPARED = "comparison.json"
 

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from relae_jax.data.repeats import describe_repeats
 from relae_jax.evaluation import statistics
 from relae_jax.reporting import figures, findings, tables, wording
 from relae_jax.reporting.attachments import Attachments
@@ -77,7 +78,7 @@ def _data_set(part: Scores, number: int, count: int, files: Attachments) -> dict
         "title": part.name,
         "findings": findings.findings(part),
         "blocks": blocks,
-        "notes": [*(dataset.notes or [" x ".join(f"{size:,}" for size in dataset.x.shape)]), sizes],
+        "notes": [dataset.summary, *dataset.notes, *describe_repeats(dataset), sizes],
     }
 
 

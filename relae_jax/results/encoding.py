@@ -18,8 +18,8 @@ from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
 from relae_jax.host.atomic import replacing
-from relae_jax.results.trained import TrainedModel
 from relae_jax.storage.table import append_csv
+from relae_jax.storage.trained import TrainedModel
 
 MEANING = ("label", "ids", "drop", "group", "time", "categorical", "missing", "date_format")
 """The options that say what columns and cells stand for. They hold for every file that a model is given."""
@@ -34,6 +34,11 @@ def encode_file(model: TrainedModel, source: str | Path, out: str | Path, **opti
 
     `options` are those of `load_data`, and override the ones that the model remembers. Returns notes on
     what was read and written.
+
+    >>> import relae_jax
+    >>> model = relae_jax.train(relae_jax.Study(model="bae", epochs=1), progress=False).model(0)
+    >>> encode_file(model, "digits", "features.csv")[-1]
+    'wrote features.csv: 1,797 rows × 32 features'
     """
     out, latent, name = Path(out).expanduser(), model.architecture.latent, Path(source).name
     check_output(out, source)

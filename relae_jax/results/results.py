@@ -14,17 +14,16 @@ from relae_jax.core.stack import Stack
 from relae_jax.core.statistics import row_statistics
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import Fold, restore_fold
-from relae_jax.data.options import DataOptions
 from relae_jax.data.origin import Source
 from relae_jax.data.preprocessing import Preprocessor
 from relae_jax.errors import InputError
 from relae_jax.networks.architecture import Architecture
 from relae_jax.results.selection import best_runs, find_run, score_columns
-from relae_jax.results.trained import TrainedModel, columns_from_json, stack_of
 from relae_jax.settings import OWN_SETTINGS
 from relae_jax.storage.manifest import Manifest, column, run_settings, setting_names
 from relae_jax.storage.scores import read_scores
 from relae_jax.storage.store import Store
+from relae_jax.storage.trained import TrainedModel, columns_from_json, stack_of
 from relae_jax.study.checks import DATA_OPTIONS, FIELDS, as_cell
 from relae_jax.study.study import Study
 from relae_jax.study.warm_start import lined_up
@@ -221,17 +220,9 @@ class Results:
         return self._folds[number].unweighted
 
     def _read_data(self, number: int, data: Any) -> None:
-        record = self.manifest["data"][number]
-        if data is None:
-            raise InputError(
-                "this study's data was given in memory; pass it again, as in load(folder, data=x)"
-            )
-        source = Source.read(data, DataOptions(**record["options"]))
-        if source.record["fingerprint"] != record["fingerprint"]:
-            raise InputError(
-                f"{source.location or 'the data'} no longer holds the rows that this study trained on"
-            )
-        self._datasets[number] = source.dataset
+        self._datasets[number] = Source.reread(
+            self.manifest["data"][number], data, self.manifest["defaults"]
+        ).dataset
 
 
 def runs_and_members(runs: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:

@@ -69,6 +69,8 @@ def fold_architecture(
     output = parts.likelihood.output
     if output == "counts" and sample.min() < 0:
         raise InputError(f"{settings['loss']} is for counts, but the data holds {sample.min():g}")
+    if settings["output"] == "sigmoid" and np.mean(np.abs(sample - 0.5) > 1) > 0.05:
+        raise InputError("a sigmoid output gives only values in [0, 1]; use scaling auto or minmax")
     if not output and pixels and sample.min() >= 0 and sample.max() <= 1:  # standardized pixels are not
         output = "sigmoid"
     shape = data.x.shape[1:] if data.is_images else (fold.preprocessor.width,)

@@ -54,7 +54,7 @@ class StoredStudy:
         ]
         for number, record in records.items():
             same_command = not found and DataOptions(**record["options"]) == options.anchored()
-            if same_command and (earlier := _as_read_before(record, data)):
+            if same_command and self.defaults_version == 1 and (earlier := _as_read_before(record, data)):
                 source, failure, found = earlier, None, [number]
         if failure:
             raise failure

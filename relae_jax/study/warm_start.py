@@ -15,9 +15,9 @@ from relae_jax.data.folds import Fold, Rows, restore_fold
 from relae_jax.data.matching import conform
 from relae_jax.errors import InputError
 from relae_jax.networks.network import Weights
-from relae_jax.results.trained import TrainedModel
 from relae_jax.settings import OWN_SETTINGS, Hyper, Spec, Split
 from relae_jax.storage.row_hashes import row_hashes, sampled_hashes
+from relae_jax.storage.trained import TrainedModel
 
 OF_THE_NETWORK = ("network", "hidden", "latent", "activation", "code_activation", "output", "tied")
 NOT_INHERITED = ("depth", "width_rule", "pretrain_epochs", "precision", "implementation", "decay_epochs")

@@ -2,6 +2,7 @@
 
 import jax
 
+from relae_jax.data.repeats import describe_repeats
 from relae_jax.data.tables.table import counted
 from relae_jax.host.memory import as_text
 from relae_jax.study.plan import Plan
@@ -13,10 +14,8 @@ from relae_jax.training.preview import Preview
 def overview(plan: Plan) -> list[str]:
     lines = []
     for source in plan.sources:
-        notes = list(source.dataset.notes)
-        if not notes or " × " not in notes[0]:  # a file's first note gives its name and shape
-            notes.insert(0, f"{source.name}: {' × '.join(f'{size:,}' for size in source.dataset.x.shape)}")
-        lines += [notes[0], *(f"  {note}" for note in notes[1:])]
+        notes = (*source.dataset.notes, *describe_repeats(source.dataset))
+        lines += [f"{source.name}: {source.dataset.summary}", *(f"  {note}" for note in notes)]
     trained = sum(len(group.members) for group in plan.groups)
     distinct = f" ({trained:,} distinct)" if trained < len(plan.runs) else ""
     hardware = f"{counted(jax.device_count(), 'device')} ({jax.local_devices()[0].device_kind})"

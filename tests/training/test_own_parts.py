@@ -74,7 +74,9 @@ def test_an_edited_part_is_refused_by_name_and_a_comment_or_an_upgrade_is_not(tm
         train(configured(*EDITS[0][:2]).replace(epochs=3), tmp_path)
     results = train(configured("jnp.abs(code) ** POWER", "code * code").replace(epochs=3), tmp_path)
     assert results.table["epochs_trained"][0] == 3
-    assert json.loads((tmp_path / "study.json").read_text())["groups"][0]["signature"]["releases"] == "later cpu"
+    assert (
+        json.loads((tmp_path / "study.json").read_text())["groups"][0]["signature"]["releases"] == "later cpu"
+    )
 
 
 def test_a_changed_global_is_compiled_anew_in_one_process():

@@ -97,7 +97,7 @@ def test_other_files_are_refused(model, tmp_path):
         relae_jax.load(path)
     for metadata, message in [
         (None, "not a relae-jax model"),
-        ({"relae_jax": '{"format_version": 2}'}, "version 2"),
+        ({"relae_jax": '{"format_version": 3}'}, "version 3"),
         ({"relae_jax": '{"format_version": 1}'}, "damaged"),
     ]:
         save_file({"weights": X.copy()}, path, metadata)

@@ -13,10 +13,11 @@ import numpy as np
 
 from relae_jax.core import trees
 from relae_jax.core.stack import CodeChanges, Stack
-from relae_jax.data.blocks import is_sparse, spans
+from relae_jax.data.blocks import empty_rows, is_sparse, spans
 from relae_jax.data.dataset import Column, Matrix
 from relae_jax.data.matching import conform
 from relae_jax.data.preprocessing import Preprocessor
+from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.errors import InputError
 from relae_jax.models import MODELS, get_model
 from relae_jax.networks.architecture import Architecture
@@ -53,7 +54,7 @@ class TrainedModel:
 
     def encode(self, x: Any) -> np.ndarray:
         """An array, sparse matrix, DataFrame or `Dataset` of n rows to codes (n, latent)."""
-        return self.encode_conformed(conform(x, self.columns, self.shape))
+        return self.encode_conformed(self._checked(x))
 
     def encode_conformed(self, rows: Matrix) -> np.ndarray:
         """`encode` for rows that `conform` or `load_like` has already checked and lined up."""
@@ -62,7 +63,7 @@ class TrainedModel:
     def variance(self, x: Any) -> np.ndarray:
         """(n, latent) the variance of a variational model's posterior, whose mean `encode` gives."""
         self._check_variational("a posterior variance")
-        return np.exp(self._by_unit(self._stack.log_variance, conform(x, self.columns, self.shape)))
+        return np.exp(self._by_unit(self._stack.log_variance, self._checked(x)))
 
     def sample(self, n: int, seed: int = 0) -> np.ndarray:
         """(n, *shape) new rows of a variational model: the decoder's means for codes drawn from N(0, I)."""
@@ -86,19 +87,23 @@ class TrainedModel:
 
     def reconstruct(self, x: Any) -> np.ndarray:
         """`decode(encode(x))`, but expected counts have each row's own total. Flat images go back flat."""
-        given = conform(x, self.columns, self.shape)
+        given = self._checked(x)
         rows = self._as_rows(
             self._apply(partial(_reconstruction, self._stack), self._features(given)), given.shape[0]
         )
         return rows.reshape(len(rows), -1) if np.ndim(x) == 2 else rows
 
     def errors(self, x: Any) -> np.ndarray:
-        """(n,) each row's mean squared reconstruction error, in scaled units before any weighting."""
-        blocks = self._features(conform(x, self.columns, self.shape))
+        """(n,) each row's mean squared reconstruction error, in scaled units before any weighting.
+
+        It is NaN for a row whose cells are all missing.
+        """
+        rows = as_trained_pixels(conform(x, self.columns, self.shape), self.preprocessor)
         errors = partial(
             _errors, self._stack, 1.0 if self.preprocessor.gain is None else self.preprocessor.gain
         )
-        return np.concatenate([block for _, block in self._apply(errors, blocks)])
+        found = np.concatenate([block for _, block in self._apply(errors, self._features(rows))])
+        return np.where(empty_rows(rows), np.float32(np.nan), found)
 
     def save(self, path: str | Path) -> None:
         """Write the weights, preprocessing and settings as one safetensors file, for `relae_jax.load`."""
@@ -147,6 +152,11 @@ class TrainedModel:
     @property
     def _block_rows(self) -> int:
         return max(1, min(BLOCK_ROWS, BLOCK_VALUES // self.architecture.features))
+
+    def _checked(self, x: Any) -> Matrix:
+        rows = as_trained_pixels(conform(x, self.columns, self.shape), self.preprocessor)
+        check_scale(rows, self.preprocessor)
+        return rows
 
     def _check_variational(self, wanted: str) -> None:
         if not self.architecture.variational:
