@@ -67,7 +67,8 @@ def run(arguments: Sequence[str]) -> None:
 
     from relae_jax import api
     from relae_jax.cli.run_selection import check_network, check_spares_study, select_run
-    from relae_jax.results.encoding import check_output, encode_file, is_same_file
+    from relae_jax.host.atomic import is_same_file
+    from relae_jax.results.encoding import check_output, encode_file
     from relae_jax.storage.trained import TrainedModel
 
     check_output(flags.out.expanduser(), flags.source)

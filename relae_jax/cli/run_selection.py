@@ -8,9 +8,9 @@ import pandas as pd
 
 from relae_jax.cli.run_flags import RunFlags
 from relae_jax.errors import InputError
+from relae_jax.host.atomic import is_same_file
 from relae_jax.metrics import METRICS
 from relae_jax.networks.network import NETWORKS
-from relae_jax.results.encoding import is_same_file
 from relae_jax.results.results import Results
 from relae_jax.results.selection import (
     FINISHED,

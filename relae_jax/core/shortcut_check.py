@@ -6,6 +6,7 @@ Somebody who edits `losses.gram_loss` then trains with the edit, by autodiff, an
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from functools import cache
 from typing import Any
 
@@ -48,15 +49,10 @@ def _agree(form: Form, likelihood: Likelihood, units: str, definitions: tuple[An
     model, network = Model(_STOCK if form.relation else _STOCK[:1]), Network.named(_TINY)
 
     def loss(logits: Array, implementation: str) -> Array:
-        known: Any = (
-            network,
-            likelihood,
-            {},
-            Batch(jnp.asarray(x[:, None])),
-            Values({"implementation": implementation}, values),
-        )
-        unused = dict.fromkeys(("step_key", "bound", "inputs", "posterior", "encoded", "code"))
-        forward = ForwardPass(*known, 0.0, True, **unused, logits=logits, x_hat=jax.nn.sigmoid(logits))  # type: ignore[arg-type]
+        parts: Any = dict.fromkeys(field.name for field in fields(ForwardPass))  # the stock terms read few
+        parts |= {"network": network, "likelihood": likelihood, "params": {}, "batch": Batch(x[:, None])}
+        parts |= {"values": Values({"implementation": implementation}, values), "logits": logits}
+        forward = ForwardPass(**parts | {"x_hat": jax.nn.sigmoid(logits)})
         return objective(model, forward)[0]
 
     def both(logits: Array) -> list[Array]:

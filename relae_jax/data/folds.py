@@ -1,8 +1,9 @@
 """A fold: training, validation and held-out rows, with the preprocessing fitted on the first."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -44,10 +45,6 @@ class Rows:
             features[span] = self.preprocessor.transform(dense_rows(x, rows[span]))
         return features
 
-    def blocks(self, size: int | None = None) -> Iterator[np.ndarray]:
-        """The features in order, `size` rows at a time, or else a few megabytes at a time."""
-        return (self.features(span) for span in spans(len(self), self.preprocessor.width, size))
-
 
 @dataclass(frozen=True, eq=False)
 class Fold:
@@ -77,12 +74,8 @@ def restore_fold(
     dataset: Dataset, seed: int, index: int, indices: Mapping[str, np.ndarray], preprocessor: Preprocessor
 ) -> Fold:
     """The fold whose `indices()` these are."""
-    if "test" not in indices:
-        held_out = Rows(dataset, indices["held_out"], preprocessor)
-    elif dataset.test is not None:
-        held_out = Rows(dataset.test, indices["test"], preprocessor)
-    else:
-        raise InputError("this fold holds out the data's own test split, which is missing; load it too")
+    name, rows = ("test", dataset.test) if "test" in indices else ("held_out", dataset)
+    held_out = Rows(cast(Dataset, rows), indices[name], preprocessor)  # a fingerprint covers the test split
     train, validation = (Rows(dataset, indices[name], preprocessor) for name in ("train", "validation"))
     return Fold(seed, index, preprocessor, train, validation, held_out)
 

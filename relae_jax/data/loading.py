@@ -24,7 +24,7 @@ def load_data(source: Any, label: str | int | None = None, labels: Any = None, *
     keywords are the fields of `DataOptions`. The result's `notes` say what was assumed.
 
     >>> load_data("digits")
-    Dataset(shape=(1797, 8, 8), task=classification)
+    Dataset(1,797 images of 8 × 8, task=classification, 0 test rows)
     """
     test, test_labels = options.pop("test", None), options.pop("test_labels", None)
     return read_dataset(source, _options({**options, "label": label}), labels, test, test_labels)

@@ -83,10 +83,9 @@ class DataOptions:
         for name, least in (("header_rows", 0), ("skip_rows", 0), ("skip_footer", 0), ("image_size", 1)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} must be at least {least}, not {value}")
-        if self.task not in (None, "classification", "regression"):
-            raise InputError(f"--task must be classification or regression, not {self.task!r}")
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be . or , not {self.decimal!r}")
+        for name, choices in (("task", ("classification", "regression")), ("decimal", (".", ","))):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name} must be {' or '.join(choices)}, not {value!r}")
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,7 @@ class Source:
 
     @classmethod
     def reread(cls, record: dict[str, Any], data: Any = None, version: int = 1) -> "Source":
-        """The very rows, columns and labels of a `record` of this format `version`.
-
-        Give `data` if it has moved or has no file.
-        """
+        """The very rows, columns and labels of a `record` of this format version; `data` if it has moved."""
         if data is None and (data := record["location"]) is None:
             raise InputError("this study's data was given in memory; pass it again: load(folder, data=x)")
         options, causes = DataOptions(**record["options"]), []

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writing files safely: each appears whole or not at all, and one can be told from another."""
 
 import os
 import uuid
@@ -24,3 +24,8 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def is_same_file(first: str | Path, second: str | Path) -> bool:
+    first, second = Path(first).expanduser(), Path(second).expanduser()
+    return first.exists() and second.exists() and first.samefile(second)

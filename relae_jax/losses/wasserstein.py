@@ -67,10 +67,10 @@ def rough_wasserstein(x: ArrayLike, x_hat: ArrayLike, narrow: bool = False) -> A
 def _rough_bures(narrow: bool, wanted: Wanted, a: Array, b: Array) -> ValueAndGradients:
     """`_bures` for no more rows than features."""
 
+    kind = jnp.bfloat16 if narrow else a.dtype
+
     def dot(first: Array, second: Array) -> Array:
-        return product(
-            *(side.astype(jnp.bfloat16 if narrow else side.dtype) for side in (first, second)), None
-        )
+        return product(first.astype(kind), second.astype(kind), None)
 
     cross = normalize(dot(b, a.T))[0] + ROUGH_FLOOR * jnp.eye(len(a), dtype=a.dtype)
     gap = b - dot(polar_factor(cross, ROUGH_FLOOR, ROUGH_TOLERANCE, dot), a)

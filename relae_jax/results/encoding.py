@@ -17,7 +17,7 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.scales import as_trained_pixels, check_scale
 from relae_jax.data.tables.table import counted, distinct_names, listed
 from relae_jax.errors import InputError, import_extra
-from relae_jax.host.atomic import replacing
+from relae_jax.host.atomic import is_same_file, replacing
 from relae_jax.storage.table import append_csv
 from relae_jax.storage.trained import TrainedModel
 
@@ -67,11 +67,6 @@ def check_output(out: Path, source: str | Path) -> None:
         raise InputError(f"cannot tell the format of {out}; end its name with one of {listed(WRITERS)}")
     if is_same_file(out, source):
         raise InputError(f"{out} is the file to encode; give another --out")
-
-
-def is_same_file(first: str | Path, second: str | Path) -> bool:
-    first, second = Path(first).expanduser(), Path(second).expanduser()
-    return first.exists() and second.exists() and first.samefile(second)
 
 
 def _spare_data(model: TrainedModel, out: Path) -> None:

@@ -12,15 +12,20 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from relae_jax.data.options import DataOptions
 from relae_jax.metrics import BUILT_IN, METRICS, PREFIXES, SUFFIX, Metric
 from relae_jax.settings import Split
 from relae_jax.storage.files import write_bytes
 from relae_jax.storage.report_files import remove_report
 from relae_jax.storage.table import RESULTS, write_csv
-from relae_jax.study.checks import DATA_OPTIONS
 
 DETAILS = "scores.json"
-FOLD_COLUMNS = ("data", "fold", *(field.name for field in fields(Split)), *DATA_OPTIONS, "start_from")
+FOLD_COLUMNS = (
+    "data",
+    "fold",
+    *(f.name for part in (Split, DataOptions) for f in fields(part)),
+    "start_from",
+)
 """The settings that tell folds apart. A baseline's row repeats them, and the code size."""
 MARKS = ("uses_labels", "our_reading")
 _DESCRIBED = ("title", "meaning", "higher_is_better", "uses_labels", "in_scaled_units", "definition")

@@ -54,7 +54,7 @@ def test_own_test_split_and_all_rows():
     assert all(fold.held_out.dataset is data for fold in split(data, 2))
     (fold,) = split(table(), all_rows=True)
     np.testing.assert_array_equal(fold.train.indices, np.arange(100))
-    assert fold.held_out.features().shape == (0, 4) and not list(fold.validation.blocks())
+    assert fold.held_out.features().shape == (0, 4) == fold.validation.features().shape
 
 
 @pytest.mark.parametrize("scaling", SCALINGS)
@@ -142,12 +142,11 @@ def test_a_fold_is_rebuilt_from_its_indices(test):
         np.testing.assert_array_equal(getattr(rebuilt, name).features(), getattr(fold, name).features())
 
 
-def test_rows_read_sparse_input_by_position_and_in_blocks():
+def test_rows_read_sparse_input_by_position():
     data = table()
     dense, sparse = (split(table(x=x))[0].train for x in (data.x, scipy.sparse.csr_array(data.x)))
     expected = dense.preprocessor.transform(data.x[dense.indices])
-    assert [len(block) for block in sparse.blocks(30)] == [30, 30, 20]
-    np.testing.assert_allclose(np.concatenate(list(sparse.blocks(30))), expected, atol=1e-6)
+    np.testing.assert_allclose(sparse.features(), expected, atol=1e-6)
     np.testing.assert_array_equal(dense.features(np.array([5, 0, 5])), expected[[5, 0, 5]])
 
 
