@@ -97,6 +97,7 @@ class Algorithm:
         a, offered = network.architecture, Values(values, self.settings)
         params = network.init(key, offered)
         buffers = params.pop("buffers", {})
+        offered = offered.overlaid({"params": dict(params)})
         if self.likelihood.init:
             params["likelihood"] = self.likelihood.init(a)
         for term in self.model.terms:

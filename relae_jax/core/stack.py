@@ -47,6 +47,7 @@ class CodeChanges:
     def encode_stored(self, network: Network, weights: Weights, x: Array) -> Array:
         """`encode` for weights as stored: with their `values` and `time`, and all as dictionaries."""
         offered, key, a = Values(weights["values"], self.settings), jax.random.key(0), network.architecture
+        offered = offered.overlaid({"params": {name: weights[name] for name in ("layers", "output_bias")}})
 
         def own_trees(stored: Weights, part: str) -> Weights:
             makers = {term.name: getattr(term, part) for term in self.model.terms if getattr(term, part)}

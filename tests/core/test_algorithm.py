@@ -182,6 +182,23 @@ def test_a_term_keeps_state_and_gets_its_own_key_and_the_time():
     assert len({float(s["draw"]) for s in (first.buffers["terms"]["a"], second["a"], second["b"])}) == 3
 
 
+def test_a_term_can_keep_a_moving_average_of_the_network():
+    def follow(forward):
+        return optax.incremental_update(
+            {name: forward.params[name] for name in forward.state}, forward.state, 0.5
+        )
+
+    def gap(forward):
+        return jnp.mean(
+            (forward.code - forward.network.encode(forward.params | forward.state, forward.x)) ** 2
+        )
+
+    teacher = Term("teacher", gap, state=lambda key, architecture, params: params, update=follow)
+    algorithm = autoencoder(models.BAE.add(teacher), optax.sgd(0.1), **SMALL)
+    _, infos = jax.lax.scan(lambda s, _: algorithm.step(s, KEY, X), algorithm.init(KEY, X), length=3)
+    assert infos.terms["teacher"][0] < 1e-12 and infos.terms["teacher"][1] > 1e-6
+
+
 def test_any_weight_follows_its_schedule():
     model = models.get_model("rae").with_schedule("alpha", optax.linear_schedule(0, 1, 4))
     algorithm = autoencoder(model, alpha=0.8, **SMALL)

@@ -67,3 +67,15 @@ def test_the_study_extends_from_its_checkpoint(recorded, tmp_path, capsys):
     assert "resuming from epoch 3" in capsys.readouterr().out
     assert list(results.table["epochs_trained"]) == [5, 5]
     np.testing.assert_array_equal(results.curves.query("epoch <= 3")["value"], np.float32(recorded["curves"]))
+
+
+def test_the_same_command_grows_the_study_under_its_own_defaults(recorded, tmp_path):
+    shutil.copytree(V1 / "study", tmp_path / "study")
+    data = relae_jax.load(V1 / "study", data=made_up_table()).fold(0).train.dataset
+    larger = relae_jax.Study(data=data, **STUDY).replace(sweep={"alpha": [0.0, 0.25, 0.5]})
+    results = relae_jax.train(larger, tmp_path / "study", progress=False)
+    table = results.table[["alpha", "precision", "gram_gradient", "epochs_trained"]].to_numpy().tolist()
+    assert table == [[alpha, "float32", "literal", 3] for alpha in (0, 0.5, 0.25)]
+    np.testing.assert_allclose(results.model(1).encode(made_up_table()[:6]), recorded["codes"], atol=1e-5)
+    assert results.fold(2) is results.fold(0)
+    assert json.loads((tmp_path / "study/study.json").read_text())["format_version"] == 2

@@ -112,6 +112,17 @@ def test_the_command_grows_a_sampled_study(tmp_path, capsys):
     assert list(relae_jax.load(tmp_path).table["alpha"]) == [0.5, 0.75, 0.25, 0.375]
 
 
+def test_a_config_lists_runs_and_its_folder_remembers_what_to_score(tmp_path):
+    study = "Study(model='rae', hidden=[16], latent=8, epochs=4, runs=[{'alpha': 0.1}, {'seed': 1}])"
+    (tmp_path / "mine.py").write_text(f"from relae_jax import Study\nstudy = {study}\nbaselines = ['lda']")
+    assert main(["train", str(tmp_path / "mine.py"), "--out", str(tmp_path / "out")]) == 0
+    assert main(["evaluate", str(tmp_path / "out"), "--no-report"]) == 0
+    table = pd.read_csv(tmp_path / "out/results.csv")
+    assert table[["alpha", "seed"]][:2].to_numpy().tolist() == [[0.1, 0], [0.3, 1]] and "lda" in set(
+        table["model"]
+    )
+
+
 @pytest.mark.parametrize(
     ("form", "message"),
     [
