@@ -1,5 +1,7 @@
 """Fixtures for the tests and for the doctests."""
 
+import os
+
 import jax
 import pytest
 
@@ -22,12 +24,15 @@ REGISTRIES = [
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """Keep converted data and compiled programs out of the user's cache, in subprocesses too."""
+    """Keep converted data and compiled programs out of the user's cache. All processes share the latter."""
+    root = tmp_path_factory.getbasetemp()
+    programs = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "programs"
+    settings = {"jax_compilation_cache_dir": str(programs), "jax_persistent_cache_min_compile_time_secs": 0}
     with pytest.MonkeyPatch.context() as patch:
-        folder = tmp_path_factory.mktemp("cache")
-        patch.setenv("RELAE_CACHE_DIR", str(folder))
-        jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        patch.setenv("RELAE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        for name, value in settings.items():
+            jax.config.update(name, value)
+            patch.setenv(name.upper(), str(value))
         yield
 
 

@@ -103,7 +103,7 @@ def dry_run(study: Study, out: str | Path | None = None, *, chunk: int | None = 
     fitter = Fitter()
     plan, previews = _checked_plan(study, Store() if out is None else StudyFolder(out), fitter, chunk)
     if plan.stored.manifest:
-        signatures(plan, fitter)
+        signatures(plan, previews, fitter)
     return "\n".join([*summary.overview(plan), *summary.details(plan, previews, chunk)])
 
 
@@ -218,7 +218,7 @@ def _checked_plan(
 
 def _manifest(plan: Plan, previews: list[Preview], fitter: Fitter) -> Manifest:
     """Only a folder can be resumed, so only a folder needs to know what the parts computed."""
-    signed = signatures(plan, fitter) if plan.stored.store.folder else [None] * len(previews)
+    signed = signatures(plan, previews, fitter) if plan.stored.store.folder else [None] * len(previews)
     extras = [
         {"uses_labels": _uses_labels(group, need), "signature": signature}
         for group, need, signature in zip(plan.groups, previews, signed, strict=True)

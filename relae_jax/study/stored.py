@@ -145,13 +145,17 @@ class StoredStudy:
         return numbers
 
     @cached_property
+    def _known_settings(self) -> set[str]:
+        return set(setting_names(self.manifest or {}))
+
+    @cached_property
     def _later_settings(self) -> dict[str, Any]:
         """The defaults of the settings that did not exist when the study was stored."""
-        known = setting_names(self.manifest or {})
-        return {name: field.default for name, field in BUILT_IN.items() if name not in known}
+        return {name: field.default for name, field in BUILT_IN.items() if name not in self._known_settings}
 
     def _comparable(self, run: "Run") -> Row:
         row, later, source = run.row(), self._later_settings, run.partition.source
+        later = later | {name: 0.0 for name in run.parts.model.strengths if name not in self._known_settings}
         row |= {name: None for name in later if row[name] == later[name]}
         start = run.partition.start and run.partition.start.digest
         return row | {"data": self._data_numbers.get(source, source.name), "the model to start from": start}

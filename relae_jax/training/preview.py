@@ -60,7 +60,7 @@ def preview(group: Group, fitter: Fitter) -> Preview:
     values = fitter.values(group, group.members[0])
     shapes = tuple((name, jax.ShapeDtypeStruct(v.shape, v.dtype)) for name, v in sorted(values.items()))
     # A user's helper or global may have changed since the last call, and only tracing shows that.
-    trace = _traced if _is_stock(group) else _traced.__wrapped__
+    trace = _traced if is_stock(group) else _traced.__wrapped__
     functions = filter(inspect.isroutine, (*vars(terms).values(), *vars(losses).values()))
     definitions = tuple(getattr(function, "__code__", function) for function in functions)
     need, weights = trace(group.algorithm, group.network, shapes, example_batch(group), policy(), definitions)
@@ -98,7 +98,7 @@ def _traced(
     return need, _bytes(state.weights)
 
 
-def _is_stock(group: Group) -> bool:
+def is_stock(group: Group) -> bool:
     """Whether no function of the step is a user's."""
     algorithm, model = group.algorithm, group.algorithm.model
     parts = (*model.terms, *model.schedules, algorithm.likelihood, algorithm.optimizer)

@@ -4,8 +4,9 @@ Each part has a digest of its traced program, which no comment or name affects. 
 releases of JAX and of this package, so each part also has its values on a small batch, which do not.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from flax.core import FrozenDict
 from jax import Array
 from jax.extend.core import jaxpr_as_fun
 
-from relae_jax.core.algorithm import Algorithm
+from relae_jax.core.algorithm import Algorithm, State
 from relae_jax.core.calling import Values
 from relae_jax.core.corruptions import corrupt
 from relae_jax.core.forward import Batch
@@ -29,7 +30,8 @@ from relae_jax.host.device import policy
 from relae_jax.study.plan import Group, Plan
 from relae_jax.study.record import package_versions
 from relae_jax.training.constants import Fitter
-from relae_jax.training.preview import companions
+from relae_jax.training.epoch import initial_state
+from relae_jax.training.preview import Preview, companions, is_stock
 
 Signature = dict[str, Any]
 TIMES = (0.4, 3.3, 27.0, 220.0)
@@ -38,7 +40,7 @@ GRADIENT = "the gradient of a term"
 """This part is traced, and never run."""
 
 
-def signatures(plan: Plan, fitter: Fitter) -> list[Signature | None]:
+def signatures(plan: Plan, previews: list[Preview], fitter: Fitter) -> list[Signature | None]:
     """One for each group, or None where an earlier group has the same parts. Refuses parts that changed."""
     made: dict[Any, Signature] = {}
     found: list[Signature | None] = []
@@ -46,7 +48,10 @@ def signatures(plan: Plan, fitter: Fitter) -> list[Signature | None]:
         before = plan.stored.groups[number].get("signature") if number < len(plan.stored.groups) else None
         kind = group.algorithm, group.network.builder
         if before or kind not in made:
-            made[kind] = _signature(group, fitter, before)
+            made[kind] = _signature(group, previews[number], fitter, before)
+            upgraded = before and before["packages"] != made[kind]["packages"]
+            if upgraded and is_stock(group):  # then what differs is no edit of the user's
+                before = None
             if before and (part := _first_change(before, made[kind])):
                 raise InputError(
                     f"{part} has changed since the study in {plan.stored.store.folder} was trained; "
@@ -56,6 +61,10 @@ def signatures(plan: Plan, fitter: Fitter) -> list[Signature | None]:
         else:
             found.append(None)
     return found
+
+
+def _same_release(before: Signature, now: Signature) -> bool:
+    return (before["packages"], before["source"]) == (now["packages"], now["source"])
 
 
 def _first_change(before: Signature, now: Signature) -> str | None:
@@ -69,44 +78,60 @@ def _first_change(before: Signature, now: Signature) -> str | None:
         if differ(*(s["fits"].get(part, []) for s in (before, now)))
     ]
     for part in now["programs"] | before["programs"]:
-        if before["releases"] == now["releases"]:
+        if _same_release(before, now):
             changed += [part] if before["programs"].get(part) != now["programs"].get(part) else []
         elif differ(*(side["values"].get(part, []) for side in (before, now))):
             changed.append(part)
     return next(iter(changed), None)
 
 
-def _signature(group: Group, fitter: Fitter, before: Signature | None) -> Signature:
+def _signature(group: Group, need: Preview, fitter: Fitter, before: Signature | None) -> Signature:
     member = group.members[-1]
-    names: list[str] = []
-    settings: Any = FrozenDict({**group.algorithm.settings, "implementation": "autodiff"})
-    algorithm = replace(group.algorithm, settings=settings)
+    values, fold = fitter.values(group, member), member.fold
+    first = initial_state(need.algorithm, group.network, np.uint32(fold.seed), np.uint32(fold.index), values)
+    state = jax.tree.map(np.asarray, replace(first.learner, optimizer=(), term_optimizers={}))
+    fitted: dict[str, Any] = {fit.owner: own for fit, own in fitter.of_member(group, member)}
+    for tree, part in ((state.params, "init"), (state.buffers, "state")):
+        fitted |= {f"the {part} of term {name!r}": own for name, own in tree.get("terms", {}).items()}
+    # Away from the start, where some weights are 0 and would hide what follows them.
+    params = jax.tree.map(lambda leaf: leaf + np.float32(0.02) * _ripple(leaf, np), state.params)
+    arguments, structure = jax.tree.flatten(
+        (replace(state, params=params, network=group.network.exact), values, _batch(group))
+    )
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in arguments)
+    programs, run = _probe(need.algorithm, structure, shapes)
+    signature = {
+        "packages": xxhash.xxh3_64_hexdigest(f"{package_versions()} {policy().platform}".encode()),
+        "source": _source(),
+        "programs": programs,
+        "fits": {owner: _listed(_summary(own, np)) for owner, own in fitted.items()},
+    }
+    if before and _same_release(before, signature):
+        return signature | {"values": before["values"]}
+    return signature | {"values": dict(zip(programs, map(_listed, run(*arguments)), strict=False))}
 
-    def probe(values: dict[str, Array], batch: Batch) -> list[Array]:
-        parts = _parts(algorithm, group, values, batch)
+
+@lru_cache(maxsize=64)
+def _probe(
+    algorithm: Algorithm, structure: Any, shapes: tuple[Any, ...]
+) -> tuple[dict[str, str], Callable[..., Any]]:
+    """Each part's digest, and a function for their values. The algorithm's version keeps the cache true."""
+    names: list[str] = []
+    defined = replace(algorithm, settings=FrozenDict({**algorithm.settings, "implementation": "autodiff"}))
+
+    def probe(*arguments: Array) -> list[Array]:
+        parts = _parts(defined, *jax.tree.unflatten(structure, arguments))
         names.extend(parts)
         return [_summary(arrays) for arrays in parts.values()]
 
-    arguments = fitter.values(group, member), _batch(group)
-    program = jax.make_jaxpr(probe)(*arguments)
-    signature = {
-        "releases": f"{_releases()} {policy().platform}",
-        "programs": dict(zip(names, tracing.output_digests(program), strict=True)),
-        "fits": {fit.owner: _listed(_summary(own, np)) for fit, own in fitter.of_member(group, member)},
-    }
-    if before and before["releases"] == signature["releases"]:
-        return signature | {"values": before["values"]}
+    program = jax.make_jaxpr(probe)(*shapes)
     run = jax.jit(lambda *given: jaxpr_as_fun(program)(*given)[:-1], compiler_options=tracing.QUICK_COMPILE)
-    return signature | {
-        "values": dict(zip(names, map(_listed, run(*jax.tree.leaves(arguments))), strict=False))
-    }
+    return dict(zip(names, tracing.output_digests(program), strict=True)), run
 
 
-def _parts(algorithm: Algorithm, group: Group, numbers: dict[str, Array], batch: Batch) -> dict[str, Any]:
+def _parts(algorithm: Algorithm, state: State, numbers: dict[str, Array], batch: Batch) -> dict[str, Any]:
     """What each part computes. Those that others depend on come first, and so take the blame for a change."""
     key, model, values = jax.random.key(0), algorithm.model, Values(algorithm.settings, numbers)
-    state = algorithm.start(key, group.network.exact, numbers)
-    state = replace(state, params=jax.tree.map(lambda leaf: leaf + 0.02 * _ripple(leaf), state.params))
 
     def at(time: Array) -> list[Any]:
         forward = algorithm.forward(replace(state, time=time), key, batch, values)
@@ -134,7 +159,9 @@ def _parts(algorithm: Algorithm, group: Group, numbers: dict[str, Array], batch:
     names: list[str] = []
     computed = jax.vmap(at)(jnp.array(TIMES))
     gradient = jax.grad(
-        lambda p: objective(model, algorithm.forward(replace(state, params=p), key, batch, values))[0]
+        lambda p: objective(model, algorithm.forward(replace(state, params=p, time=1.0), key, batch, values))[
+            0
+        ]
     )
     return dict(zip(names, computed, strict=True)) | {GRADIENT: gradient(state.params)}
 
@@ -164,7 +191,8 @@ def _batch(group: Group) -> Batch:
 
 def _ripple(leaf: Any, xp: Any = jnp) -> Any:
     """Fixed values in [−1, 1], shaped like `leaf`."""
-    return (xp.arange(xp.size(leaf)) * 7 % 13 / 6 - 1).reshape(xp.shape(leaf))
+    pattern = xp.asarray(np.arange(13) * 7 % 13 / 6 - 1, np.float32)
+    return xp.resize(pattern, xp.shape(leaf))
 
 
 def _summary(tree: Any, xp: Any = jnp) -> Any:
@@ -181,8 +209,8 @@ def _listed(numbers: Any) -> list[float | None]:
 
 
 @cache
-def _releases() -> str:
-    """A digest of all that a traced program depends on, besides the user's code."""
+def _source() -> str:
+    """A digest of this package's share in a traced program."""
     package = Path(__file__).parents[1]
     folders = ("core", "losses", "kernels", "networks")
     sources = [
@@ -190,5 +218,4 @@ def _releases() -> str:
         Path(__file__),
         *(f for name in folders for f in sorted(package.glob(f"{name}/*.py"))),
     ]
-    about = str(package_versions()).encode()
-    return xxhash.xxh3_64_hexdigest(b"".join([about, *(path.read_bytes() for path in sources)]))
+    return xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sources))

@@ -291,9 +291,10 @@ def test_the_step_promotes_no_type_silently():
 
 
 @pytest.mark.slow
-def test_the_library_leaves_the_callers_compilation_cache_alone(tmp_path):
+def test_the_library_leaves_the_callers_compilation_cache_alone(tmp_path, monkeypatch):
     script = """import jax, numpy, relae_jax
 relae_jax.RelationalAutoencoder(2, model="bae", epochs=1).fit(numpy.eye(9)).save("m.safetensors")
 relae_jax.load("m.safetensors").encode(numpy.eye(9))
 assert jax.config.jax_compilation_cache_dir is None"""
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -53,6 +53,12 @@ def test_an_axis_that_the_stored_model_ignores_trains_nothing(small, tmp_path):
     ]
 
 
+def test_a_corruption_that_is_registered_later_can_become_an_axis(small, tmp_path):
+    train(small(model="dae"), tmp_path)
+    relae_jax.register_corruption("dim", lambda key, x, strength: (1 - strength) * x)
+    assert train(small(model="dae", sweep={"dim": [0, 0.5]}), tmp_path)[1] == [1]
+
+
 def test_new_runs_take_the_schedule_of_an_extended_study(small, tmp_path):
     train(small(epochs=2), tmp_path)
     results, _ = train(small(epochs=4, sweep={"seed": [0, 1]}), tmp_path)

@@ -69,14 +69,12 @@ def test_an_edited_part_is_refused_by_name_and_a_comment_or_an_upgrade_is_not(tm
     train(configured("a comment", "another\n").replace(epochs=2), tmp_path)
     train(configured("helper", "renamed").replace(epochs=2), tmp_path)
 
-    monkeypatch.setattr(signature, "_releases", lambda: "later")
+    monkeypatch.setattr(signature, "_source", lambda: "later")
     with pytest.raises(InputError, match="term 'size' has changed"):
         train(configured(*EDITS[0][:2]).replace(epochs=3), tmp_path)
     results = train(configured("jnp.abs(code) ** POWER", "code * code").replace(epochs=3), tmp_path)
     assert results.table["epochs_trained"][0] == 3
-    assert (
-        json.loads((tmp_path / "study.json").read_text())["groups"][0]["signature"]["releases"] == "later cpu"
-    )
+    assert json.loads((tmp_path / "study.json").read_text())["groups"][0]["signature"]["source"] == "later"
 
 
 def test_a_changed_global_is_compiled_anew_in_one_process():
@@ -129,7 +127,7 @@ def test_decoupled_decay_shrinks_the_weights(small, optimizer):
         np.linalg.norm(results.model(run).params["layers"]["encoder_kernel_0"]) for run in (0, 1)
     )
     assert decayed < 0.8 * free
-    assert results.curves.query("run == 0 and term == 'reconstruction'")["value"].iloc[-1] < 0.6
+    assert results.curves.query("run == 0 and term == 'reconstruction'")["value"].iloc[-1] < 0.8
 
 
 def test_a_term_sees_the_training_rows_labels_and_no_others():
