@@ -69,7 +69,7 @@ def library(table: Path, scratch: Path) -> Times:
         yield "API", f"train {name}", (second := seconds(job))
         yield "compile", name, first - second
     results = relae_jax.train(relae_jax.Study(data=data, epochs=EPOCHS), progress=False)
-    for metric in (name for name in metrics.ALL if name in metrics.metrics_for(data.task)):
+    for metric in metrics.metrics_for(data.task):
         yield (
             "API",
             f"score {metric}",

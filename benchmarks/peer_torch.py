@@ -88,7 +88,7 @@ def make_compiled(
     gradient = torch.func.grad(lambda *inputs: loss(*inputs, threshold, workload.model))
     gradients = torch.vmap(torch.vmap(gradient, (0, 0, None, None)), (0, None, 0, None))
 
-    @torch.compile
+    @torch.compile(dynamic=False)
     def step(rows: Tensor) -> list[Tensor]:
         noise = torch.randn(BATCH, workload.widths[-1], device=DEVICE, dtype=data.dtype)
         return [part.contiguous() for part in gradients(params, weights, data[rows], noise)]

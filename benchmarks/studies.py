@@ -21,7 +21,7 @@ from relae_jax import RelationalAutoencoder, Study
 Row = dict[str, object]
 RANGES = {"learning_rate": (1e-4, 3e-2, True), "noise": (0.0, 1.0, False), "weight_decay": (1e-7, 1e-2, True)}
 """Each setting's ends, and whether its scale is logarithmic."""
-TUNED = {"digits": (192, (3, 6, 12, 24, 48)), "isolet": (48, (1, 2, 4, 8, 16))}
+TUNED = {"digits": (192, (3, 6, 12, 24, 48)), "isolet": (24, (1, 2, 3, 4, 6))}
 """The epochs, and those at which runs are halved."""
 TRIALS = 40
 
