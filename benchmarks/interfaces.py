@@ -19,8 +19,11 @@ from timing import print_table
 
 import relae_jax
 from relae_jax import RelationalAutoencoder, metrics, reporting
+from relae_jax.cli.parsing import run_config
 from relae_jax.evaluation.scoring import score_stack
 
+EXAMPLES = Path(__file__).parents[1] / "configs/examples"
+STOCK = sorted(relae_jax.models.MODELS.keys() - {"b-ae"})
 SIZES = {"400 × 24": (400, 24), "40,000 × 300": (40_000, 300)}
 EPOCHS = 3
 Times = Iterator[tuple[str, str, float]]
@@ -63,13 +66,21 @@ def library(table: Path, scratch: Path) -> Times:
     """Second calls, except where a row says otherwise."""
     data = relae_jax.load_data(table, label="class")
     yield "API", "load_data, CSV", seconds(lambda: relae_jax.load_data(table, label="class"))
-    for name in sorted(relae_jax.models.MODELS.keys() - {"b-ae"}):
+    for name in STOCK:
         job = partial(relae_jax.train, relae_jax.Study(data=data, model=name, epochs=EPOCHS), progress=False)
         first = seconds(job)
         yield "API", f"train {name}", (second := seconds(job))
         yield "compile", name, first - second
-    results = relae_jax.train(relae_jax.Study(data=data, epochs=EPOCHS), progress=False)
-    for metric in metrics.metrics_for(data.task):
+    default = partial(relae_jax.train, relae_jax.Study(data=data, epochs=EPOCHS), progress=False)
+    yield "API", "train the default", warm(default)
+    for path in sorted(EXAMPLES.glob("*.py")):
+        if path.stem not in ("own_loop", "masked"):  # the one is no study, and the other is for images
+            study = run_config(path)["study"].replace(data=data, epochs=EPOCHS)
+            yield "API", f"train {path.name}", warm(partial(relae_jax.train, study, progress=False))
+    results = default()
+    for metric in (
+        name for name, about in metrics.METRICS.items() if {"targets", "posterior"}.isdisjoint(about.needs)
+    ):
         yield (
             "API",
             f"score {metric}",
