@@ -90,7 +90,7 @@ def contestants(workload: Workload, variants: bool, tiny: bool) -> dict[str, Cal
     jobs = {name: partial(ours, workload, x, folds, epochs, **settings) for name, settings in forms.items()}
     for name in ("ours float32", "ours bfloat16") if variants else ():
         jobs[f"{name}, (in, out)"] = use_policy(replace(policy(), flips_weights=True))(jobs[name])
-    precisions = PRECISIONS if policy().has_bfloat16 else PRECISIONS[:1]  # emulated, it is many times slower
+    precisions = PRECISIONS if policy().has_bfloat16 else PRECISIONS[:1]  # emulated, it is slower
     for p in precisions:
         jobs[f"jax {p}"] = partial(timed, peer_jax.make(workload, x, folds, steps, p), run_steps)
     if find_spec("torch") and not tiny:
