@@ -30,11 +30,19 @@ def neighbours(model: Model) -> Model:
     return model.add(terms.CONTRAST, paired=True)
 
 
+def quiet(model: Model) -> Model:
+    """The same contrast on a few units, which are too faint to move the code's Euclidean neighbours."""
+    return model.add(terms.QUIET_CONTRAST, paired=model.paired or "unencoded")
+
+
 PARTS: dict[str, Callable[[Model], Model]] = {
     "relational": relational,
     "denoising": denoising,
     "variational": variational,
     "neighbours": neighbours,
+    "affinity": lambda model: model.add(terms.AFFINITY),
+    "quiet": quiet,
+    "layout": lambda model: model.add(terms.LAYOUT),
     "weight-decay": lambda model: model.add(terms.WEIGHT_DECAY),
     "sparsity": lambda model: model.add(terms.SPARSITY),
     "contraction": lambda model: model.add(terms.CONTRACTION),

@@ -1,7 +1,8 @@
 """Every setting of a run. One word serves as flag, sweep axis and results column.
 
 A setting that changes a shape or the program is in `Spec`. A number that does not is in `Hyper`,
-and is swept under `vmap` with no recompile. `study/defaults.py` holds the defaults that follow the data.
+and is swept under `vmap` with no recompile. The values here are those of a named model. `study/defaults.py`
+holds the ones that follow the data, and `study/recipe.py` those of a run that names no model.
 """
 
 from collections.abc import Mapping
@@ -26,8 +27,9 @@ class Split:
     all_rows: bool = False
     """Train on every row but the data's own test split: for the final model, once its settings are chosen."""
     scaling: Literal["auto", "geometry", "weighted", "minmax", "standard", "none"] = "auto"
-    """How inputs are scaled; fitted on the training rows. Tables: weighted, which is auto, then centred,
-    with less weight on a wide table's columns that vary with no other."""
+    """How inputs are scaled; fitted on the training rows. With no model: geometry, which gives columns
+    that share a unit one scale. A named model on a table: weighted, which is auto, then centred, with less
+    weight on a wide table's columns that vary with no other."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,19 @@ class Spec:
 
     model: str = "rae"
     """bae gae sae dae vae cae rae rsae rdae rvae ae-wd b-ae m-ae ae-bd knn-rae. Add parts with +, as in
-    ae-wd+relational. Tables: knn-rae+relational+weight-decay."""
+    ae-wd+relational. Unset: a network that starts as PCA and keeps neighbourhoods, with its own defaults for
+    the other settings (docs/which-model.md). Those shown here are a named model's."""
     network: str = "dense"
-    """dense, conv, or a name given to register_network."""
+    """dense, conv, pca (which starts as PCA), or a name given to register_network."""
     hidden: tuple[int, ...] = (256,)
     """Widths (channels for conv) between input and code. With none, the encoder is one layer.
     Tables: 128, or twice the code if that is wider."""
     latent: int = 32
     """Width of the code. Tables: half the columns, at most 16."""
+    quiet_units: int = 4
+    """How many of the code's units, the last, the part +quiet takes. With all of them the code is a map."""
+    tower: tuple[int, ...] = (128, 128, 128)
+    """The pca network's widths between input and quiet units. A map has the hidden widths there."""
     depth: int | None = None
     """This many encoder layers, each as wide as the code, in place of the hidden widths."""
     width_rule: bool = False
@@ -51,12 +58,13 @@ class Spec:
     activation: Activation = "relu"
     """Follows each hidden layer."""
     code_activation: Activation | None = None
-    """Follows the code layer. Unset: sigmoid or tanh if that is the activation, else linear."""
+    """Follows the code layer. Unset: sigmoid or tanh if that is the activation, else linear. That of
+    the pca network is linear."""
     output: Literal["auto", "sigmoid", "linear", "counts"] = "auto"
     """auto: sigmoid for pixels and for cross-entropy, counts for the likelihoods of counts, else linear."""
     tied: bool = False
     """The decoder uses the encoder's weights, transposed."""
-    init: Literal["xavier", "fan-in", "he"] = "xavier"
+    init: Literal["xavier", "fan-in", "he", "lecun"] = "xavier"
     """fan-in is paper 1's U(-1/sqrt(inputs), 1/sqrt(inputs))."""
     start_from: str | None = None
     """A model file. Every run begins with its network, weights and preprocessing."""
@@ -70,7 +78,7 @@ class Spec:
     units: Literal["unit-free", "literal"] = "unit-free"
     """unit-free divides each error by that of its best constant predictor; literal keeps the sums."""
     neighbours: int = 5
-    """Neighbours of each row, for knn-rae and gae."""
+    """Neighbours of each row, for knn-rae, gae and +quiet."""
     kernel: Literal["heavy-tailed", "cosine"] = "heavy-tailed"
     """How knn-rae compares codes: by distance, or by angle. Tables: cosine."""
     optimizer: str = "adam"
@@ -102,8 +110,12 @@ class Duration:
     """The validation metric that halving goes by."""
     keep_best: str | None = None
     """Keep each run's best epoch by this validation metric, such as mse or error."""
+    guard: bool = False
+    """Keep the start unless an epoch beats it in MSE and recall (a map: in recall), on the validation rows or
+    else on a tenth of the training rows, at most 500. A run with alpha above 0 keeps its last epoch, and
+    with keep-best that metric decides. On where no model is named."""
     check_every: int = 1
-    """Epochs between the checks of keep-best."""
+    """Epochs between the checks of keep-best and of the guard."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +173,22 @@ class Hyper:
     """Divides the similarities of the cosine kernel; lower keeps finer neighbourhoods."""
     neighbour_share: float = 1.0
     """Share of rows paired with a neighbour; the rest are paired with themselves, corrupted anew."""
+    affinity_weight: float = 5.0
+    """Weight of the divergence between neighbourhoods in the rows and in the code (+affinity)."""
+    perplexity: float = 10.0
+    """About how many rows of a batch such a neighbourhood holds."""
+    quiet_weight: float = 3.0
+    """Weight of the contrast on the quiet units (+quiet)."""
+    quiet_volume: float = 0.05
+    """The spread of those units, as a share of the other units'."""
+    partner_noise: float = 2.0
+    """Noise on the neighbour that they are contrasted with, in units of PCA's root mean squared error."""
+    kernel_power: float = 1.25
+    """That contrast's kernel is (1 + squared distance) to minus this power."""
+    exaggeration: float = 1.0
+    """Its pull between neighbours starts this many times as strong, and eases over 70% of decay-epochs."""
+    layout_weight: float = 0.3
+    """Weight of the correlation between distances in the rows and in the code (+layout)."""
     noise: float = 1.0
     """Denoising models: Gaussian noise, in standard deviations of the inputs. Tables: 0.35."""
     mask: float = 0.0

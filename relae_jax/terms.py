@@ -10,10 +10,16 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 
 from relae_jax import losses
+from relae_jax.core.corruptions import add_noise
 from relae_jax.core.forward import ForwardPass
 from relae_jax.core.model import Term
 from relae_jax.core.objective import gram_error, reconstruction_error
+from relae_jax.core.statistics import PRINCIPAL_COMPONENTS, Fit
 from relae_jax.errors import InputError
+
+QUIET_RADIUS = 8
+"""The contrast sees each quiet unit with this standard deviation, whatever its volume."""
+EXAGGERATED_SHARE, LAYOUT_ROWS = 0.7, 128
 
 
 def fit_threshold(sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,6 +132,70 @@ def neighbour_contrast(forward: ForwardPass) -> Array:
     return losses.neighbour_contrast(codes, partners)
 
 
+def at_pca_error(forward: ForwardPass, loss: Array) -> Array:
+    """A loss with no unit, priced at the error that PCA leaves, so that one weight suits any data."""
+    values = forward.values
+    return forward.per_row(forward.x.shape[1] * values["variance"] * values["pca_unexplained"] * loss)
+
+
+def fit_temperature(sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """By bisection, the temperature at which a batch's affinities have the wanted mean perplexity."""
+    xp, size = sample.__array_namespace__(), min(settings["batch_size"], len(sample), 512)
+    batches = (sample - sample.mean(axis=0))[: min(len(sample), 512) // size * size]
+    batches = batches.reshape(-1, size, sample.shape[1])
+    lengths = xp.sum(batches**2, axis=2)
+    unit = xp.where(lengths.mean() > 1e-30, lengths.mean(), 1.0)
+    gaps = (lengths[:, None] - 2 * batches @ batches.mT) / unit + 1e9 * np.eye(size, dtype=np.float32)
+    gaps -= gaps.min(axis=2, keepdims=True)
+    wanted, temperature = xp.log(xp.minimum(settings["perplexity"], size / 3)), 0.04
+    for factor in 50 ** (0.5 ** np.arange(1, 10)):
+        weights = xp.exp(-gaps / xp.asarray(temperature, np.float32))
+        totals = weights.sum(axis=2)
+        entropy = xp.mean(xp.log(totals) + (weights * gaps).sum(axis=2) / (temperature * totals))
+        temperature = xp.where(entropy > wanted, temperature / factor, temperature * factor)
+    return {"affinity_temperature": unit * temperature}
+
+
+def affinity(forward: ForwardPass) -> Array:
+    code, temperature = forward.posterior[0][: len(forward.x)], forward.values["affinity_temperature"]
+    return at_pca_error(forward, losses.affinity_divergence(forward.x, code, temperature))
+
+
+def quiet_contrast(forward: ForwardPass) -> Array:
+    """The contrast between the last units of a row's code and of a noisy neighbour's.
+
+    It sees them standardized, and a penalty turns them down to `quiet_volume` times the other units. Where
+    there are no others the code is a map, and the contrast sees it as it is.
+    """
+    values, code = forward.values, forward.posterior[0][: len(forward.x)]
+    loud = max(0, code.shape[1] - values["quiet_units"])
+    pca_error = jnp.sqrt(values["pca_unexplained"] * values["pca_variance"])
+    partners = add_noise(forward.key, forward.rows[:, 1], values["partner_noise"], pca_error)
+    if forward.network.architecture.quiet_units:
+        both = jnp.concatenate([code[:, loud:], forward.bound.module.quiet_code(partners)])
+    else:
+        both = jnp.concatenate([code, forward.encode(partners)])[:, loud:]
+    both, penalty = both / jnp.sqrt(values["pca_variance"]), 0.0
+    if loud:
+        both *= QUIET_RADIUS * jax.lax.rsqrt(both.var(axis=0) + 1e-12)
+        variances = code.var(axis=0) / values["pca_variance"] + 1e-12
+        volume = jnp.sqrt(variances[loud:].mean() / jax.lax.stop_gradient(variances[:loud].mean()))
+        penalty = jnp.log(volume / values["quiet_volume"]) ** 2 / 3
+    else:
+        both *= jax.lax.rsqrt(values["pca_variances"][: code.shape[1]].mean() / values["pca_variance"] + 1e-3)
+    attraction = 1.0
+    if (length := values["decay_epochs"]) is not None:
+        early = jnp.maximum(1 - forward.time / (EXAGGERATED_SHARE * length), 0)
+        attraction += (values["exaggeration"] - 1) * early
+    contrast = losses.neighbour_contrast(*jnp.split(both, 2), values["kernel_power"], attraction)
+    return at_pca_error(forward, contrast + penalty)
+
+
+def layout(forward: ForwardPass) -> Array:
+    rows = min(len(forward.x), LAYOUT_ROWS)
+    return at_pca_error(forward, losses.layout_error(forward.x[:rows], forward.posterior[0][:rows]))
+
+
 RECONSTRUCTION = Term("reconstruction", reconstruction_error)
 GRAM = Term(
     "gram",
@@ -150,3 +220,19 @@ CONTRAST = Term(
     "neighbour_weight",
     settings=("neighbours", "neighbour_share", "contrast_share", "kernel", "temperature"),
 )
+_OF_AFFINITY = "perplexity", "batch_size"
+AFFINITY = Term(
+    "affinity",
+    affinity,
+    "affinity_weight",
+    settings=_OF_AFFINITY,
+    fit=Fit("term 'affinity'", fit_temperature, _OF_AFFINITY, needs=(PRINCIPAL_COMPONENTS,)),
+)
+QUIET_CONTRAST = Term(
+    "quiet_contrast",
+    quiet_contrast,
+    "quiet_weight",
+    settings=("quiet_units", "quiet_volume", "partner_noise", "kernel_power", "exaggeration", "decay_epochs"),
+    fit=PRINCIPAL_COMPONENTS,
+)
+LAYOUT = Term("layout", layout, "layout_weight", fit=PRINCIPAL_COMPONENTS)

@@ -16,9 +16,11 @@ from relae_jax.core.likelihoods import Likelihood
 from relae_jax.core.model import Model
 from relae_jax.errors import InputError
 from relae_jax.networks.network import Network
+from relae_jax.networks.principal import principal_components
 from relae_jax.settings import STATISTICS
 
 SAMPLE_ROWS, SAMPLE_VALUES = 4096, 1 << 24
+STREAMED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,20 @@ class Fit:
     owner: str
     function: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]]
     settings: tuple[str, ...] = ()
+    streams: bool = False
+    """It takes up to `STREAMED_ROWS` rows of any width, as a function that gives them in blocks."""
+    needs: tuple["Fit", ...] = ()
+    """Other fits whose values its owner reads."""
 
     def __call__(self, sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-        fitted = self.function(sample, {name: settings[name] for name in self.settings})
+        rows = (lambda: [sample]) if self.streams and not callable(sample) else sample
+        fitted = self.function(rows, {name: settings[name] for name in self.settings})
         if not isinstance(fitted, Mapping):
             raise InputError(f"the fit of {self.owner} must return a dictionary of arrays")
         return {name: _narrowed(value) for name, value in fitted.items()}
+
+
+PRINCIPAL_COMPONENTS = Fit("the principal components", principal_components, ("latent",), streams=True)
 
 
 def sample_size(rows: int, features: int) -> int:
@@ -68,8 +78,14 @@ def fits_of(model: Model, likelihood: Likelihood, network: Network) -> list[Fit]
     fits = [Fit("the statistics", row_statistics)]
     if likelihood.unit == "constant_error":
         fits.append(Fit("the likelihood", constant_error, tuple(likelihood.settings)))
-    shared = {(t.fit, t.settings): Fit(f"term {t.name!r}", t.fit, t.settings) for t in model.terms if t.fit}
-    return [*fits, *shared.values()]
+    if network.starts_as_pca:
+        fits.append(PRINCIPAL_COMPONENTS)
+    for term in model.terms:
+        if isinstance(term.fit, Fit):
+            fits += [*term.fit.needs, term.fit]
+        elif term.fit:
+            fits.append(Fit(f"term {term.name!r}", term.fit, term.settings))
+    return list({(fit.function, fit.settings): fit for fit in fits}.values())
 
 
 def check_names(fitted: Sequence[tuple[Fit, Mapping[str, Any]]], settings: Mapping[str, Any]) -> None:

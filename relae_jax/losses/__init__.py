@@ -7,6 +7,7 @@ from relae_jax.losses.bhattacharyya import bhattacharyya
 from relae_jax.losses.contrast import cosine_contrast, neighbour_contrast
 from relae_jax.losses.counts import negative_binomial_error, poisson_error
 from relae_jax.losses.gram import gram_loss
+from relae_jax.losses.neighbourhoods import affinity_divergence, layout_error
 from relae_jax.losses.penalties import activation_sparsity, contraction, gaussian_kl, weight_decay
 from relae_jax.losses.reconstruction import (
     cross_entropy,
@@ -21,6 +22,7 @@ from relae_jax.losses.wasserstein import gaussian_wasserstein, gaussian_wasserst
 
 __all__ = [
     "activation_sparsity",
+    "affinity_divergence",
     "bhattacharyya",
     "contraction",
     "cosine_contrast",
@@ -30,6 +32,7 @@ __all__ = [
     "gaussian_wasserstein_moments",
     "gram_loss",
     "hard_threshold",
+    "layout_error",
     "mahalanobis",
     "negative_binomial_error",
     "neighbour_contrast",

@@ -27,6 +27,7 @@ INITIALIZERS = {
     "xavier": initializers.xavier_uniform(),
     "fan-in": initializers.variance_scaling(1 / 3, "fan_in", "uniform"),  # U(±1/√inputs), paper 1's Eq. 19
     "he": initializers.he_uniform(),
+    "lecun": initializers.variance_scaling(1, "fan_in", "uniform"),
 }
 
 
@@ -51,17 +52,25 @@ class Architecture:
     label_shape: tuple[int, ...] = ()
     """One row's label."""
     label_type: str = "int32"
+    quiet_units: int = 0
+    tower: tuple[int, ...] = ()
+    """Of the pca network: how many units come from its tower, and that tower's widths."""
 
     def __post_init__(self) -> None:  # JSON gives lists
         object.__setattr__(self, "shape", tuple(self.shape))
         object.__setattr__(self, "hidden", tuple(self.hidden))
         object.__setattr__(self, "label_shape", tuple(self.label_shape))
+        object.__setattr__(self, "tower", tuple(self.tower))
         if self.variational:  # a Gaussian's mean passes through no activation
             object.__setattr__(self, "code_activation", "linear")
 
     @property
     def features(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_map(self) -> bool:
+        return self.quiet_units == self.latent
 
     @property
     def encoder_outputs(self) -> int:
@@ -75,6 +84,7 @@ def architecture_for(
     """The network that the settings mean for rows of this shape. `output` stands in for "auto"."""
     latent, depth = settings["latent"], settings["depth"]
     hidden = (latent,) * (depth - 1) if depth else settings["hidden"]
+    quiet = min(settings.get("quiet_units", 0), latent) if settings["network"] == "pca" else 0
     return Architecture(
         network=settings["network"],
         shape=(*shape, 1)[:3] if 1 < len(shape) < 4 else (math.prod(shape),),
@@ -87,6 +97,8 @@ def architecture_for(
         init=settings["init"],
         variational=variational,
         precision=settings["precision"],
+        quiet_units=quiet,
+        tower=settings["tower"] if 0 < quiet < latent else (),
     )
 
 

@@ -18,12 +18,13 @@ from relae_jax.kernels.products import default_precision, dense
 from relae_jax.networks.architecture import ACTIVATIONS, Architecture
 from relae_jax.networks.convolutional import ConvDecoder, ConvEncoder
 from relae_jax.networks.dense import DenseAutoencoder
+from relae_jax.networks.pca_start import FROZEN, PcaAutoencoder, frozen_arrays
 
 Weights = dict[str, Any]
 """The `layers`' parameters, the `output_bias`, and perhaps `buffers`, which no gradient trains."""
 Builder = Callable[[Architecture], nn.Module]
 
-NETWORKS: dict[str, Builder] = {"dense": DenseAutoencoder}
+NETWORKS: dict[str, Builder] = {"dense": DenseAutoencoder, "pca": PcaAutoencoder}
 MODE_SWITCHES = {nn.Dropout: "deterministic", nn.BatchNorm: "use_running_average"}
 """The flax layers that act otherwise in training, and the option that is true outside it."""
 
@@ -133,12 +134,20 @@ class Network:
     def is_dense(self) -> bool:
         return self.builder is DenseAutoencoder
 
+    @property
+    def starts_as_pca(self) -> bool:
+        return self.builder is PcaAutoencoder
+
     def init(self, key: Array, statistics: Mapping[str, Any]) -> Weights:
         """Initial weights. The output starts at the rows' mean, or the Gram term would collapse it."""
         mean = statistics["mean"]
-        variables = dict(
-            self.module.init(key, method=lambda module: module.decode(module.encode(mean[None])[0]))
-        )
+        fitted = {FROZEN: frozen_arrays(self.architecture, statistics)} if self.starts_as_pca else {}
+
+        def round_trip(module: Any) -> Array:
+            return module.decode(module.encode(mean[None])[0])
+
+        collections = nn.DenyList("intermediates")  # as in flax's own `init`, which takes no fitted arrays
+        variables = dict(self.module.apply(fitted, rngs=key, method=round_trip, mutable=collections)[1])
         weights = {"layers": variables.pop("params", {}), "output_bias": self.output_bias(mean)}
         buffers = {"layers": variables} if variables else {}
         if self.architecture.output == "counts":
@@ -217,6 +226,8 @@ class BoundNetwork:
             h, kernel = self.module.last_layer(code)
             self.last_layer = h, kernel, bias
             logits = dense(h, kernel, self.network.architecture.precision) + bias
+        elif self.network.starts_as_pca:  # it has the mean among its frozen arrays
+            logits = self.module.decode(code)
         else:
             logits = self.module.decode(code) + bias
         if self.mean_counts is None:

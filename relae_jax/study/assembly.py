@@ -18,11 +18,12 @@ from relae_jax.models import get_model, with_own_defaults
 from relae_jax.settings import BUILT_IN, Hyper, Spec
 from relae_jax.study.checks import DATA_OPTIONS, check_name, check_value, kind_of
 from relae_jax.study.defaults import plain_defaults
+from relae_jax.study.recipe import DENSE_ONLY, not_linear
 
 HYPER = frozenset(field.name for field in fields(Hyper))
-MODEL_SPEC = frozenset({"relation", "neighbours", "kernel", "gram_gradient"})
+MODEL_SPEC = frozenset({"relation", "neighbours", "kernel", "gram_gradient", "quiet_units"})
 """The static settings that only some models read."""
-ALWAYS_READ = frozenset({"loss", "units", "implementation", "clip_norm", "dropout"})
+ALWAYS_READ = frozenset({"latent", "loss", "units", "implementation", "clip_norm", "dropout"})
 
 
 def find_part(setting: str, name: str) -> Any:
@@ -146,7 +147,12 @@ def check_parts(parts: Parts, settings: Mapping[str, Any]) -> None:
     """Refuse settings that cannot go together, whatever the data."""
     if settings["depth"] and settings["width_rule"]:
         raise InputError("depth and width_rule cannot go together; choose one")
-    for name in ("tied", "pretrain_epochs", "depth", "width_rule", "dropout"):
+    starts_as_pca = settings["network"] == "pca"
+    if starts_as_pca and (needed := not_linear(settings, parts.likelihood.output)):
+        raise InputError(f"the pca network's code and output are linear, so it cannot have {needed}")
+    if "quiet_units" in parts.model.settings and not settings["quiet_units"]:
+        raise InputError("the part +quiet needs quiet_units of at least 1")
+    for name in (*DENSE_ONLY, *(() if starts_as_pca else ["dropout"])):
         if settings[name] and settings["network"] != "dense":
             raise InputError(f"{name} is for the dense network, not for {settings['network']}")
     if (needed := parts.likelihood.output) and settings["output"] not in ("auto", needed):

@@ -18,12 +18,13 @@ DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 
 _SHARES = ("alpha", "quantile", "mask", "swap", "flip", "colour", "neighbour_share")
 _COUNTS = ("latent", "hidden", "neighbours", "batch_size", "epochs", "halve_at", "check_every", "patience")
+_POSITIVE = ("learning_rate", "decay_epochs", "ridge", "temperature", "quiet_volume", "kernel_power")
 # Every other number is at least 0.
 _RANGES = {
     **dict.fromkeys(_SHARES, (lambda v: 0 <= v <= 1, "in [0, 1]")),
-    **dict.fromkeys(_COUNTS, (lambda v: v >= 1, "at least 1")),
+    **dict.fromkeys((*_COUNTS, "tower", "perplexity"), (lambda v: v >= 1, "at least 1")),
     **dict.fromkeys(("validation", "momentum", "crop", "dropout"), (lambda v: 0 <= v < 1, "in [0, 1)")),
-    **dict.fromkeys(("learning_rate", "decay_epochs", "ridge", "temperature"), (lambda v: v > 0, "above 0")),
+    **dict.fromkeys(_POSITIVE, (lambda v: v > 0, "above 0")),
     **dict.fromkeys(("shrinkage", "contrast_share"), (lambda v: 0 < v <= 1, "in (0, 1]")),
     "sparsity_target": (lambda v: 0 < v < 1, "in (0, 1)"),
     "depth": (lambda v: 1 <= v <= 1000, "in [1, 1000]"),

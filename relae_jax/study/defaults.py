@@ -1,4 +1,4 @@
-"""Defaults that follow the data or another setting."""
+"""Defaults that follow the data or another setting. `recipe.py` has those of the pca network."""
 
 import math
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ def plain_defaults(
     if settings["learning_rate"] is None:
         settings["learning_rate"] = rate
     if settings["code_activation"] is None:
-        bounded = settings["activation"] in ("sigmoid", "tanh")
+        bounded = settings["activation"] in ("sigmoid", "tanh") and settings["network"] != "pca"
         settings["code_activation"] = settings["activation"] if bounded else "linear"
     return settings
 

@@ -24,6 +24,7 @@ from relae_jax.study.runs import Run, RunMaker, part_of
 from relae_jax.study.stored import StoredStudy
 from relae_jax.study.study import Study
 from relae_jax.study.warm_start import WarmStart
+from relae_jax.terms import GRAM
 
 SWITCHES = ("clip_norm", "dropout", "warmup_epochs")
 """With the corruptions' strengths, the numbers that stay out of the program where they are 0 in every run."""
@@ -34,6 +35,8 @@ class Member:
     """What is trained once: a fold, and the numbers that the model reads. It stands for `runs`."""
 
     fold: Fold
+    inner: Fold
+    """The fold as training sees it: a guard sets rows aside."""
     values: dict[str, Any]
     runs: list[int] = field(default_factory=list)
 
@@ -68,6 +71,10 @@ class Group:
     @cached_property
     def folds(self) -> list[Fold]:
         return list(dict.fromkeys(member.fold for member in self.members))
+
+    @cached_property
+    def inner_folds(self) -> list[Fold]:
+        return list(dict.fromkeys(member.inner for member in self.members))
 
     @cached_property
     def fold_of(self) -> np.ndarray:
@@ -125,13 +132,13 @@ def _grouped(runs: list[Run], stored: StoredStudy) -> list[Group]:
     for record in stored.groups:
         static = set(record.get("static", ()))
         made = [maker.group(runs[number], static) for numbers in record["runs"] for number in numbers]
-        stored.check_network(record, made)
         groups.append(replace(made[0], members=[]))
         for numbers in record["runs"]:
             run = runs[numbers[0]]
-            member = Member(run.fold, _numbers(run, made[0]), list(numbers))
+            member = Member(run.fold, run.inner, _numbers(run, made[0]), list(numbers))
             groups[-1].members.append(member)
             members[made[0], run.fold, *member.values.items()] = member
+        stored.check_network(record, [_switched_off(groups[-1])] if len(set(made)) == 1 else made)
 
     first = stored.run_count
     static = _static_settings(runs[first:])
@@ -143,7 +150,7 @@ def _grouped(runs: list[Run], stored: StoredStudy) -> list[Group]:
         values = _numbers(run, group)
         key = group, run.fold, *values.items()
         if key not in members:
-            members[key] = Member(run.fold, values)
+            members[key] = Member(run.fold, run.inner, values)
             new.setdefault(group, replace(group, members=[])).members.append(members[key])
         members[key].runs.append(number)
     return [*groups, *new.values()]
@@ -189,10 +196,14 @@ class _GroupMaker:
 
 
 def _switched_off(group: Group) -> Group:
-    algorithm, first = group.algorithm, group.members[0].values
-    names = (name for name in (*SWITCHES, *algorithm.model.strengths) if name in first)
-    off = {name: 0.0 for name in names if not any(member.values[name] for member in group.members)}
-    return replace(group, algorithm=replace(algorithm, settings=FrozenDict({**algorithm.settings, **off})))
+    algorithm, model, first = group.algorithm, group.algorithm.model, group.members[0].values
+    # Other networks keep the Gram term at alpha 0: its curve is what a sweep of alpha is compared with.
+    names = (*SWITCHES, *model.strengths, *(["alpha"] if group.network.starts_as_pca else []))
+    off = {name: 0.0 for name in names if name in first and not any(m.values[name] for m in group.members)}
+    if "alpha" in off:
+        model = replace(model, terms=tuple(term for term in model.terms if term is not GRAM))
+    settings: Any = FrozenDict({**algorithm.settings, **off})
+    return replace(group, algorithm=replace(algorithm, model=model, settings=settings))
 
 
 def _ended_schedule(run: Run) -> str | None:

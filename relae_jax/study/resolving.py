@@ -16,6 +16,7 @@ from relae_jax.networks.architecture import Architecture, architecture_for
 from relae_jax.networks.network import BUILT_IN, NETWORKS
 from relae_jax.study.assembly import Parts, check_parts, find_part
 from relae_jax.study.defaults import data_defaults, plain_defaults
+from relae_jax.study.recipe import pca_recipe, starts_as_pca
 
 LEAST_NARROWED = {"cpu": 1 << 19, "gpu": 1 << 19, "tpu": 1 << 19}
 """`auto` precision is bfloat16 once batch × features × the first layer's width reaches this."""
@@ -26,8 +27,9 @@ def resolve(given: dict[str, Any], data: Dataset, version: int) -> tuple[Parts, 
     output = find_part("loss", given.get("loss", "squared")).output or given.get("output")
     given = {name: v for name, v in given.items() if v is not None or name not in ("learning_rate", "epochs")}
     following = data_defaults(given, data, version, output)
-    parts = Parts.named(plain_defaults(given, following, None))
-    settings = plain_defaults(given, following | parts.defaults, parts.optimizer.rate)
+    recipe = pca_recipe(given, data) if starts_as_pca(given, version, output) else {}
+    parts = Parts.named(plain_defaults(given, following | recipe, None))
+    settings = plain_defaults(given, following | parts.defaults | recipe, parts.optimizer.rate)
     settings["decay_epochs"] = settings["decay_epochs"] or float(settings["epochs"])
     return parts, settings
 
@@ -71,8 +73,11 @@ def fold_architecture(
         raise InputError(f"{settings['loss']} is for counts, but the data holds {sample.min():g}")
     if settings["output"] == "sigmoid" and np.mean(np.abs(sample - 0.5) > 1) > 0.05:
         raise InputError("a sigmoid output gives only values in [0, 1]; use scaling auto or minmax")
-    if not output and pixels and sample.min() >= 0 and sample.max() <= 1:  # standardized pixels are not
+    bounded = pixels and sample.min() >= 0 and sample.max() <= 1  # standardized pixels are not
+    if not output and bounded and settings["network"] != "pca":
         output = "sigmoid"
+    if "quiet_units" not in parts.model.settings and not settings["start_from"]:
+        settings = settings | {"quiet_units": 0}
     shape = data.x.shape[1:] if data.is_images else (fold.preprocessor.width,)
     a = replace(architecture_for(settings, shape, parts.model.variational, output), **label_format(labels))
     return replace(a, precision=_precision(a, sample, batch))

@@ -15,6 +15,7 @@ from relae_jax.data.preprocessing import is_pixels
 from relae_jax.errors import InputError, check_limit
 from relae_jax.networks.architecture import Architecture
 from relae_jax.settings import BUILT_IN, Duration, Spec, Split
+from relae_jax.study.aside import with_rows_aside
 from relae_jax.study.assembly import HYPER, MODEL_SPEC, Parts
 from relae_jax.study.checks import DATA_OPTIONS
 from relae_jax.study.resolving import check_together, fold_architecture, resolve, term_labels
@@ -47,6 +48,10 @@ class Partition:
         return {fold: is_pixels(self.dataset, fold.train.indices) for fold in self.folds}
 
     @cached_property
+    def guarded(self) -> list[Fold]:
+        return list(map(with_rows_aside, self.folds))
+
+    @cached_property
     def labels(self) -> np.ndarray | None:
         return term_labels(self.dataset)
 
@@ -60,6 +65,8 @@ class Run:
     parts: Parts
     partition: Partition
     fold: Fold
+    inner: Fold
+    """The fold as training sees it: a guard sets rows aside."""
     architecture: Architecture
     batch: int
     steps: int
@@ -68,7 +75,7 @@ class Run:
     def ignored(self) -> set[str]:
         """The settings that mean nothing to this run."""
         optional = HYPER | MODEL_SPEC | (self.settings.keys() - BUILT_IN.keys() - set(DATA_OPTIONS))
-        return set(optional - self.read)
+        return set(optional - self.read) | (set() if self.architecture.tower else {"tower"})
 
     def row(self) -> dict[str, Any]:
         """Its row of the results table; None for a setting that is neither read nor given."""
@@ -100,16 +107,16 @@ class RunMaker:
         parts, settings = resolve(given, source.dataset, self.stored.defaults_version)
         check_together(parts, settings, source.dataset, source.name)
         partition = self._partition(source, part_of(Split, settings), start)
-        sizes = [len(fold.train) for fold in partition.folds]
+        inner_folds = partition.guarded if settings["guard"] else partition.folds
+        sizes = [len(inner.train) for inner in inner_folds]
         batch, read = min(settings["batch_size"], *sizes), frozenset(parts.read(settings) | STOPPING)
         runs = []
-        for fold in partition.folds:
+        for fold, inner in zip(partition.folds, inner_folds, strict=True):
             # Folds of about one size take the same steps, so that they can train together.
-            size = max(sizes) if len(fold.train) > 0.9 * max(sizes) else len(fold.train)
+            size = max(sizes) if len(inner.train) > 0.9 * max(sizes) else len(inner.train)
             a = self._architecture(parts, settings, partition, fold, batch)
-            runs.append(
-                Run(given, dict(settings), read, parts, partition, fold, a, batch, math.ceil(size / batch))
-            )
+            steps = math.ceil(size / batch)
+            runs.append(Run(given, dict(settings), read, parts, partition, fold, inner, a, batch, steps))
         return runs
 
     def _source(self, data: Any, options: DataOptions) -> Source:

@@ -1,7 +1,7 @@
 """Each epoch's batches, and where the rows behind them lie."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,12 +11,17 @@ from jax.sharding import Mesh
 from relae_jax.core import trees
 from relae_jax.core.forward import Batch
 from relae_jax.data.blocks import is_sparse, row_width, spans
+from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import Fold, Rows
+from relae_jax.data.preprocessing import fit_preprocessor
 from relae_jax.host import memory
+from relae_jax.host.blas import threads_for
 from relae_jax.host.device import policy
 from relae_jax.neighbours import neighbour_graph
+from relae_jax.networks.pca_start import TOWER_COMPONENTS
 from relae_jax.study.plan import Group
 from relae_jax.training import devices
+from relae_jax.training.constants import Arrays
 from relae_jax.training.preview import companions
 from relae_jax.training.vectorize import DeviceRows
 
@@ -27,7 +32,7 @@ VALIDATION_SHARE, VALIDATION_VALUES = 0.125, 1 << 22
 """The validation curves use at most this share of an epoch's steps, and this many values of a fold."""
 
 Placement = Literal["prepared", "resident", "streamed"]
-Graphs = dict[tuple[Rows, int], np.ndarray]
+Graphs = dict[tuple[Rows, int, int | None], np.ndarray]
 
 
 def choose_placement(group: Group) -> tuple[Placement, int]:
@@ -40,7 +45,7 @@ def choose_placement(group: Group) -> tuple[Placement, int]:
     x, scalings = group.dataset.x, [fold.preprocessor for fold in group.folds]
     room = CPU_RESIDENT_BYTES if policy().on_cpu else memory.device_bytes() // 2
     room = min(room, memory.host_bytes() // 4)  # the host holds a dense copy on the way
-    prepared = sum(4 * len(fold.train) * fold.preprocessor.width for fold in group.folds)
+    prepared = sum(4 * len(fold.train) * fold.preprocessor.width for fold in group.inner_folds)
     if prepared <= min(PREPARED_BYTES, room):
         return "prepared", prepared
     resident = x.shape[0] * row_width(x) * (1 if x.dtype == np.uint8 else 4)
@@ -51,12 +56,18 @@ def choose_placement(group: Group) -> tuple[Placement, int]:
 
 
 class Batches:
-    """Folds are given by their position in `group.folds`. `graphs` is a cache that groups share."""
+    """Folds are given by their position in `group.folds`. `graphs` is a cache that groups share.
 
-    def __init__(self, group: Group, graphs: Graphs, with_labels: bool = False) -> None:
+    Where a fold's `fitted` values hold principal components, neighbours are found in the leading ones.
+    """
+
+    def __init__(
+        self, group: Group, graphs: Graphs, with_labels: bool = False, fitted: Sequence[Arrays] = ()
+    ) -> None:
         self.group, self.graphs, self.with_labels = group, graphs, with_labels
+        self.components = {position: own for position, own in enumerate(fitted) if "pca_axes" in own}
         self.placement, self.bytes = choose_placement(group)
-        self._starts = np.cumsum([0, *(len(fold.train) for fold in group.folds)])
+        self._starts = np.cumsum([0, *(len(fold.train) for fold in group.inner_folds)])
         self._on_devices: dict[Mesh, DeviceRows] = {}
 
     def on_devices(self, mesh: Mesh) -> DeviceRows:
@@ -78,9 +89,9 @@ class Batches:
         """
         group, orders = self.group, {}
         for position in set(folds.tolist()):
-            fold = group.folds[position]
+            fold = group.inner_folds[position]
             generator = np.random.default_rng([fold.seed, fold.index, epoch % 2**32])
-            order = self._order(fold.train, fold.seed, group.steps * group.batch, generator)
+            order = self._order(fold.train, position, group.steps * group.batch, generator)
             orders[position] = order.reshape(group.steps, group.batch, -1)
         return orders
 
@@ -102,7 +113,7 @@ class Batches:
             )
 
     def _block(self, position: int, order: np.ndarray) -> Batch:
-        train = self.group.folds[position].train
+        train = self.group.inner_folds[position].train
         if self.placement == "streamed":
             return self._read(train, order)
         numbers = order + self._starts[position] if self.placement == "prepared" else train.indices[order]
@@ -117,16 +128,14 @@ class Batches:
         numbers = rows.indices[order[..., 0]]
         return Batch(values, self.group.labels[numbers], rows.dataset.labelled[numbers])  # type: ignore[arg-type]
 
-    def _order(self, rows: Rows, seed: int, size: int, generator: np.random.Generator) -> np.ndarray:
+    def _order(self, rows: Rows, position: int, size: int, generator: np.random.Generator) -> np.ndarray:
         order = np.resize(generator.permutation(len(rows)).astype(np.int32), size)
         model = self.group.algorithm.model
         if not (model.paired or model.neighbourhoods):
             return order[:, None]
         count = max(1, min(self.group.algorithm.settings["neighbours"], len(rows) - 1))
         count = companions(self.group) if model.neighbourhoods else count
-        if (rows, count) not in self.graphs:
-            self.graphs[rows, count] = neighbour_graph(rows, count, seed)
-        graph = self.graphs[rows, count]
+        graph = self._graph(rows, position, count)
         if model.neighbourhoods and not model.paired:
             return np.column_stack([order, graph.take(order, axis=0)])
         turns = generator.integers(count, size=(size, 1)) + np.arange(
@@ -134,8 +143,16 @@ class Batches:
         )  # a partner first
         return np.column_stack([order, graph[order[:, None], turns % count]])
 
+    def _graph(self, rows: Rows, position: int, count: int) -> np.ndarray:
+        fitted = self.components.get(position)
+        key = rows, count, fitted and fitted["pca_axes"].shape[1]
+        if key not in self.graphs:
+            searched = _leading_components(rows, fitted) if fitted else rows
+            self.graphs[key] = neighbour_graph(searched, count, self.group.folds[position].seed)
+        return self.graphs[key]
+
     def _training_rows(self) -> np.ndarray | None:
-        x, folds = self.group.dataset.x, self.group.folds
+        x, folds = self.group.dataset.x, self.group.inner_folds
         if self.placement == "resident":
             return np.asarray(x, np.uint8 if x.dtype == np.uint8 else np.float32).reshape(len(x), -1)
         if self.placement == "streamed":
@@ -158,11 +175,16 @@ class Batches:
             max(1, min(fewest // batch, VALIDATION_SHARE * group.steps, VALIDATION_VALUES // (batch * width)))
         )
 
-        def batches(fold: Fold) -> Batch:
+        def batches(position: int, fold: Fold) -> Batch:
             rows = fold.validation if len(fold.validation) else fold.train  # those values are thrown away
-            order = self._order(
-                rows, fold.seed, steps * batch, np.random.default_rng([fold.seed, fold.index])
-            )
+            order = self._order(rows, position, steps * batch, np.random.default_rng([fold.seed, fold.index]))
             return self._read(rows, order.reshape(steps, batch, -1))
 
-        return trees.stacked(list(map(batches, group.folds)))
+        return trees.stacked([batches(position, fold) for position, fold in enumerate(group.folds)])
+
+
+def _leading_components(rows: Rows, fitted: Arrays) -> Rows:
+    axes = fitted["pca_axes"][:, :TOWER_COMPONENTS]
+    with threads_for(len(axes)):
+        data = Dataset(np.concatenate([(block - fitted["pca_mean"]) @ axes for block in rows.blocks()]))
+    return Rows(data, np.arange(len(rows)), fit_preprocessor(data, np.arange(1), "none"))

@@ -1,12 +1,14 @@
 """The numbers that each run reads: its settings, and what is fitted on its training rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from relae_jax.core.statistics import Fit, check_names, fits_of, sample_size
+from relae_jax.core.statistics import SAMPLE_VALUES, STREAMED_ROWS, Fit, check_names, fits_of, sample_size
 from relae_jax.data.folds import Fold
+from relae_jax.networks.principal import Blocks
 from relae_jax.study.plan import Group, Member
 
 Arrays = dict[str, np.ndarray]
@@ -21,7 +23,9 @@ class Fitter:
 
     def fitted(self, fit: Fit, fold: Fold, settings: Mapping[str, Any]) -> Arrays:
         key = fit.function, fold, *(settings[name] for name in fit.settings)
-        if key not in self._fitted:
+        if key not in self._fitted and fit.streams:
+            self._fitted[key] = fit(training_blocks(fold), settings)
+        elif key not in self._fitted:
             if fold not in self._sample:
                 self._sample = {fold: training_sample(fold)}
             self._fitted[key] = fit(self._sample[fold].copy(), settings)
@@ -29,7 +33,7 @@ class Fitter:
 
     def of_member(self, group: Group, member: Member) -> list[tuple[Fit, Arrays]]:
         settings = {**group.algorithm.settings, **member.values}
-        fitted = [(fit, self.fitted(fit, member.fold, settings)) for fit in group_fits(group)]
+        fitted = [(fit, self.fitted(fit, member.inner, settings)) for fit in group_fits(group)]
         check_names(fitted, settings)
         return fitted
 
@@ -48,7 +52,7 @@ class Constants:
         swept = {name for name, value in first.items() if any(m.values[name] != value for m in members)}
         self.shared: list[Arrays] = []
         self.varying = [{name: v for name, v in _traced(group, m).items() if name in swept} for m in members]
-        for position, fold in enumerate(group.folds):
+        for position, fold in enumerate(group.inner_folds):
             self.shared.append(
                 {name: v for name, v in _traced(group, members[0]).items() if name not in swept}
             )
@@ -58,7 +62,7 @@ class Constants:
                 for member in own if varies else own[:1]:
                     fitted = fitter.fitted(fit, fold, {**group.algorithm.settings, **members[member].values})
                     (self.varying[member] if varies else self.shared[-1]).update(fitted)
-        self.fold_of = group.fold_of
+        self.fold_of, self.fitter = group.fold_of, fitter
 
     def of(self, member: int) -> Arrays:
         return self.shared[self.fold_of[member]] | self.varying[member]
@@ -73,6 +77,18 @@ def training_sample(fold: Fold) -> np.ndarray:
     size = sample_size(len(fold.train), fold.preprocessor.width)
     generator = np.random.default_rng([fold.seed, fold.index])
     return fold.train.features(generator.choice(len(fold.train), size, replace=False))
+
+
+def training_blocks(fold: Fold) -> Blocks:
+    """Up to `STREAMED_ROWS` training rows. Those of a very wide table are read again for each pass."""
+    generator, rows = np.random.default_rng([fold.seed, fold.index]), fold.train
+    if len(rows) > STREAMED_ROWS:
+        rows = replace(rows, indices=np.sort(generator.choice(rows.indices, STREAMED_ROWS, replace=False)))
+    size = max(256, SAMPLE_VALUES // 8 // fold.preprocessor.width)
+    if len(rows) * fold.preprocessor.width > 2 * SAMPLE_VALUES:
+        return lambda: rows.blocks(size)
+    held = list(rows.blocks(size))
+    return lambda: held
 
 
 def _traced(group: Group, member: Member) -> Arrays:

@@ -8,6 +8,7 @@ import numpy as np
 
 from relae_jax.core import trees
 from relae_jax.core.calling import named_parameters
+from relae_jax.core.statistics import PRINCIPAL_COMPONENTS
 from relae_jax.networks.network import Weights
 from relae_jax.settings import BUILT_IN
 from relae_jax.study.plan import Group
@@ -34,6 +35,8 @@ class GroupState:
     best_epoch: np.ndarray
     halving_costs: np.ndarray | None
     """(members, halvings) each one's validation cost there; NaN where it took no part."""
+    start_scores: np.ndarray | None
+    """(members, 2) a guarded member's squared error and recall at epoch 0."""
 
     @classmethod
     def start(cls, group: Group, constants: Constants) -> "GroupState":
@@ -43,13 +46,16 @@ class GroupState:
         return cls(
             state=state,
             epoch=np.full(count, first),
-            reviewed=np.full(count, first),
+            reviewed=np.full(count, first - (duration.guard and not first)),  # a guard scores the start
             curves=curves,
             val_curves=curves.copy() if any(len(fold.validation) for fold in group.folds) else None,
-            best=jax.tree.map(np.copy, state.learner.weights) if duration.keep_best else None,
+            best=jax.tree.map(np.copy, state.learner.weights)
+            if duration.keep_best or duration.guard
+            else None,
             best_cost=np.full(count, np.inf),
             best_epoch=np.zeros(count, int),
             halving_costs=np.full((count, len(duration.halve_at)), np.nan) if duration.halve_at else None,
+            start_scores=np.zeros((count, 2)) if duration.guard else None,
         )
 
     @property
@@ -78,6 +84,8 @@ class GroupState:
             scored = np.isfinite(self.best_cost)
             weights = jax.tree.map(lambda best, last: np.where(scored, best.T, last.T).T, self.best, weights)
             kept = np.where(scored, self.best_epoch, kept)
+            if group.network.starts_as_pca and not group.start:
+                _refit_starts(weights, np.flatnonzero(kept == 0), group, constants)
         history = {"curves": self.curves, "val_curves": self.val_curves, "halving_costs": self.halving_costs}
         weights = as_stored(weights, group, constants, np.arange(len(kept)), kept)
         return trees.named(
@@ -93,6 +101,15 @@ def as_stored(
         return weights
     values = trees.stacked([constants.of(member) for member in members])
     return weights | {"values": values, "time": epochs.astype(np.float32)}
+
+
+def _refit_starts(weights: Weights, members: np.ndarray, group: Group, constants: Constants) -> None:
+    """A run that keeps its start has no more use for the rows aside, so it gets the PCA of them all."""
+    for member in members.tolist():
+        fold = group.members[member].fold
+        fitted = constants.fitter.fitted(PRINCIPAL_COMPONENTS, fold, group.algorithm.settings)
+        state = _initial_state(group, fold.seed, fold.index, constants.of(member) | fitted)
+        trees.assign(weights, member, state.learner.weights)
 
 
 def _initial_states(group: Group, constants: Constants) -> RunState:

@@ -1,8 +1,9 @@
 """The epochs at which all of a group's runs meet, and what is decided there."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from relae_jax.study.plan import Group
 from relae_jax.training import devices
 from relae_jax.training.constants import Constants
 from relae_jax.training.epoch import CONVERGED, DROPPED, with_new_optimizers
+from relae_jax.training.guard import Guard
 from relae_jax.training.state import GroupState, as_stored
 
 Scorer = Callable[[Stack, Fold, str], np.ndarray]
@@ -26,7 +28,9 @@ def milestones(group: Group) -> list[int]:
     stops = {group.epochs, *(epoch for epoch in duration.halve_at if epoch < group.epochs)}
     if each:
         stops.update(range(-each * (group.depth - 1), 1, each))
-    if duration.keep_best:
+    if duration.guard:
+        stops.add(0)
+    if duration.keep_best or duration.guard:
         stops.update(range(duration.check_every, group.epochs, duration.check_every))
     return sorted(stops)
 
@@ -56,29 +60,52 @@ class Referee:
                 learner = trees.take(host.state.learner, member)
                 learner = with_new_optimizers(self.group.algorithm, learner, self.constants.of(member))
                 trees.assign(host.state.learner, member, learner)
-        elif duration.keep_best:
-            self._keep_best(fresh & (host.running | (host.status == CONVERGED)))
+        if epoch >= 0 if duration.guard else epoch > 0 and duration.keep_best:
+            chosen, metric = fresh & (host.running | (host.status == CONVERGED)), duration.keep_best
+            self._keep_best(self._costs(chosen, metric) if metric else self._guard_costs(chosen))
         if epoch in duration.halve_at:
             if epoch == self.group.epochs:
                 return  # left open, to be made if the study is extended
             self._halve(fresh & host.running, duration.halve_at.index(epoch))
         host.reviewed[fresh] = host.epoch[fresh]
 
-    def _costs(self, chosen: np.ndarray, metric: str) -> np.ndarray:
-        """(members,) the validation cost of those `chosen`; infinite for the rest."""
-        group, costs = self.group, np.full(len(chosen), np.inf, np.float32)
-        settings = group.algorithm.settings
-        for position in np.unique(group.fold_of[chosen]):
-            members, fold = np.flatnonzero(chosen & (group.fold_of == position)), group.folds[position]
+    @cached_property
+    def _guards(self) -> list[Guard]:
+        return [Guard(fold, self.group.network.architecture.is_map) for fold in self.group.inner_folds]
+
+    def _stacks(self, chosen: np.ndarray) -> Iterator[tuple[int, np.ndarray, Stack]]:
+        """For each fold: its position, its members among those `chosen`, and their present weights."""
+        group, settings = self.group, self.group.algorithm.settings
+        changes = CodeChanges.of(group.algorithm.model, settings, group.algorithm.version)
+        for position in np.unique(group.fold_of[chosen]).tolist():
+            members = np.flatnonzero(chosen & (group.fold_of == position))
             weights = trees.take(self.host.state.learner.weights, members)
             weights = as_stored(weights, group, self.constants, members, self.host.epoch[members])
-            scaling = (
-                fold.preprocessor.centre,
-                fold.preprocessor.gain,
-                self.constants.shared[position]["variance"],
+            yield (
+                position,
+                members,
+                Stack(group.network.exact, weights, loss=settings["loss"], changes=changes),
             )
-            changes = CodeChanges.of(group.algorithm.model, settings, group.algorithm.version)
-            stack = Stack(group.network.exact, weights, *scaling, settings["loss"], changes)
+
+    def _guard_costs(self, chosen: np.ndarray) -> np.ndarray:
+        """(members,) as `_costs`. The Gram term gives up MSE on purpose, so its runs are not judged."""
+        host, costs = self.host, np.full(len(chosen), np.inf, np.float32)
+        assert host.start_scores is not None
+        judged = chosen & [not member.values.get("alpha") for member in self.group.members]
+        for position, members, stack in self._stacks(judged):
+            scores, first = self._guards[position].scores(stack), host.epoch[members] == 0
+            host.start_scores[members[first]] = scores[first]
+            costs[members] = self._guards[position].costs(scores, host.start_scores[members])
+        return devices.agree(costs)
+
+    def _costs(self, chosen: np.ndarray, metric: str) -> np.ndarray:
+        """(members,) the validation cost of those `chosen`; infinite for the rest."""
+        costs = np.full(len(chosen), np.inf, np.float32)
+        for position, members, stack in self._stacks(chosen):
+            fold, variance = self.group.folds[position], self.constants.shared[position]["variance"]
+            stack = replace(
+                stack, centre=fold.preprocessor.centre, gain=fold.preprocessor.gain, variance=variance
+            )
             costs[members] = self.scorer(stack, fold.unweighted, metric)
             if np.isnan(costs[members]).all():
                 raise InputError(
@@ -87,8 +114,8 @@ class Referee:
                 )
         return devices.agree(np.where(np.isnan(costs), np.inf, costs))
 
-    def _keep_best(self, chosen: np.ndarray) -> None:
-        host, costs = self.host, self._costs(chosen, str(self.group.duration.keep_best))
+    def _keep_best(self, costs: np.ndarray) -> None:
+        host = self.host
         better = np.flatnonzero(costs < host.best_cost)
         trees.assign(host.best, better, trees.take(host.state.learner.weights, better))
         host.best_cost[better], host.best_epoch[better] = costs[better], host.epoch[better]
