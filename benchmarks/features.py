@@ -1,165 +1,251 @@
-"""The quality of the features of configs/best, beside their targets and peers.
+"""The quality of the default's features and of configs/best, beside PCA, UMAP and PaCMAP.
 
-    python benchmarks/features.py [--only tables mnist_dense] [--fashion FOLDER] [--cifar FOLDER]
+    python benchmarks/features.py --folder FOLDER [--only tables mnist] [--fashion FOLDER] [--cifar FOLDER]
 
-Every figure is taken on test rows, with no labels in training. An accelerator runs the configs as they
-are, with three seeds. A CPU adds no seeds, and runs the convolutional ones at `CPU_SIZES`.
+FOLDER holds a NAME.npz, with rows `x` and labels `y`, for each KEEL table and each set of embeddings;
+benchmarks/README.md says how they are made. Every method gets the same rows and no labels, and is scored on
+test rows. The default gets no setting but the code's width.
 """
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 import tyro
-from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from timing import print_table
+from timing import median_seconds, print_table
 
-from relae_jax import RelationalAutoencoder, Study, load_data, train
+from relae_jax import RelationalAutoencoder, load_data
 from relae_jax.cli.parsing import run_config
-from relae_jax.evaluation.baselines import score_baseline
-from relae_jax.evaluation.neighbourhoods import recall_at_k
-from relae_jax.evaluation.scoring import score_stack
+from relae_jax.evaluation.neighbourhoods import overlap, recall_at_k, triplet_accuracy
+from relae_jax.neighbours import nearest
 
-Row = dict[str, object]
+Row = dict[str, Any]
 CONFIGS = Path(__file__).parents[1] / "configs" / "best"
-METRICS = ("error", "mse", "recall_at_10")
-PROBE = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
+
+KEEL = """australian chess heart letter magic marketing movement_libras optdigits penbased ring satimage
+texture tic-tac-toe twonorm vehicle vowel""".split()  # noqa: SIM905
+UCI = """arrhythmia cnae9 dermatology hepatitis ionosphere iris isolet madelon musk1 secom semeion
+sonar""".split()  # noqa: SIM905
+CHOOSING, REPORTING = KEEL[::2] + UCI[::2], KEEL[1::2] + UCI[1::2]
+"""The halves were fixed before any experiment. No setting was chosen on the second."""
+EMBEDDINGS = ("minilm", "unseen_docstrings")
+TEST_ROWS = 2000
+"""An embedding set's first rows are its test rows. Neighbourhoods are scored on as many."""
 
 TARGETS = {
-    "mnist": "error <= 0.9",
-    "mnist_dense": "error <= 1.5",
-    "mnist_generic": "error <= 3.0",
-    "mnist_balanced": "error < UMAP's, recall >= 0.60, mse < PCA's / 2",
-    "fashion_mnist": "error <= 13",
-    "cifar10": "error <= 40",
-    "ablation": "",
+    "tables": "accuracy >= +1; mse <= 0.7, none above 1.05; recall >= +0.03, none below -0.02",
+    "mnist": "error <= 2.8, mse <= 0.008, recall >= 0.77, in UMAP's time",
+    "fashion_mnist": "error <= 16, mse <= 0.0105, recall >= 0.76",
+    "embeddings": "query recall >= PCA's + 0.08, error <= PCA's; embeddings.py within 0.03 of PCA at 128",
+    "maps": "10-NN, recall and triplets >= UMAP's and PaCMAP's, in less time than UMAP; digits: 10-NN >= 97",
+    "speed": "500 x 30 under 1 s; ten times the rows or columns, at most ten times that",
+    "mnist_balanced.py": "error <= 2.0, mse <= 0.007, recall >= 0.80",
+    "mnist_dense.py": "error <= 1.5",
+    "mnist.py": "error <= 0.9",
+    "fashion_mnist.py": "error <= 13",
+    "cifar10.py": "error <= 40",
 }
 CPU_SIZES: dict[str, dict[str, Any]] = {
-    "mnist": {"hidden": (32, 64, 128, 192), "batch_size": 128, "epochs": 26},
-    "fashion_mnist": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 48},
-    "cifar10": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 35},
+    "mnist.py": {"hidden": (32, 64, 128, 192), "batch_size": 128, "epochs": 26},
+    "fashion_mnist.py": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 48},
+    "cifar10.py": {"hidden": (24, 48, 96, 192), "batch_size": 128, "epochs": 35},
 }
 
 
-def read_study(name: str) -> Study:
-    return run_config(CONFIGS / f"{name}.py")["study"]
+class Split(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    x_test: np.ndarray
+    y_test: np.ndarray
+
+    def flat(self) -> "Split":
+        return self._replace(x=_flat(self.x), x_test=_flat(self.x_test))
 
 
-def image_scores(name: str, data: str | None) -> list[Row]:
-    """A row for each model of the config, averaged over seeds, and one for PCA."""
-    study = read_study(name).replace(data=data) if data else read_study(name)
-    if jax.default_backend() == "cpu":
-        study = study.replace(**CPU_SIZES.get(name, {}))
-    else:
-        study = study.replace(sweep={"seed": range(3)})
-    start = time.process_time()
-    results = train(study, progress=False)
-    minutes = (time.process_time() - start) / 60
-    table = results.table.copy()
-    for fold, stack, runs in results.stacks():
-        for metric, values in score_stack(stack, fold, METRICS, ("held_out",)).items():
-            for members, value in zip(runs, values, strict=True):
-                table.loc[members, metric] = value
-    rows = [
-        {"config": name, "model": model, "seeds": len(runs), **_scores(runs[list(METRICS)].mean())}
-        | ({"error sd": 100 * runs["error"].std()} if len(runs) > 1 else {})
-        for model, runs in table.groupby("model", sort=False)
+def scores(method: Any, split: Split, queries: bool = False) -> Row:
+    """Fit a transformer, and score it. The seconds are those of fitting, and encoding all rows."""
+    start = time.perf_counter()
+    codes, test_codes = method.fit_transform(split.x), method.transform(split.x_test)
+    seconds, (x, y, x_test, y_test) = time.perf_counter() - start, split.flat()
+    probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
+    near = x_test[:TEST_ROWS], test_codes[:TEST_ROWS]
+    row = {
+        "error %": 100 - 100 * probe.fit(codes, y).score(test_codes, y_test),
+        "10-NN %": 100 * KNeighborsClassifier(10).fit(codes, y).score(test_codes, y_test),
+        "recall": recall_at_k(*near),
+    }
+    if isinstance(method, RelationalAutoencoder | PCA):
+        row["mse"] = np.mean(np.square(_flat(method.inverse_transform(test_codes)) - x_test), dtype=float)
+    if codes.shape[1] == 2:
+        row["triplets"] = triplet_accuracy(*near)
+    if queries:
+        row["query recall"] = overlap(nearest(near[0], x, 10), nearest(near[1], codes, 10)).mean()
+    return row | {"seconds": seconds}
+
+
+def compare(data: str, split: Split, methods: dict[str, Any], queries: bool = False) -> list[Row]:
+    rows = []
+    for name, method in methods.items():
+        found = scores(method, split if isinstance(method, RelationalAutoencoder) else split.flat(), queries)
+        texts = {key: f"{value:.2f}" for key, value in found.items() if key.endswith("%")}
+        rows.append({"data": data, "method": name, "units": method.n_components} | found | texts)
+    return rows
+
+
+def table_folds(name: str, folder: Path) -> list[Split]:
+    """Five stratified folds, with one-hot categories, and imputation and min-max scaling fitted in each."""
+    data = load_data(name) if name in UCI else load_data(folder / f"{name}.npz")
+    parts = [
+        column[:, None] if about.categories is None else column[:, None] == np.arange(len(about.categories))
+        for column, about in zip(data.x.T, data.columns or (), strict=False)
     ]
-    rows[0] |= {"target": TARGETS[name], "config's core-minutes": minutes}
-    pca = score_baseline("pca", results.fold(0), study.settings["latent"], METRICS)
-    return [*rows, {"config": name, "model": "PCA", **_scores(pca)}]
+    x, splits = np.hstack(parts or [data.x]).astype(float), []
+    folds = (StratifiedKFold if data.groups is None else StratifiedGroupKFold)(
+        5, shuffle=True, random_state=0
+    )
+    for train, test in folds.split(x, data.y, data.groups):
+        test = np.random.default_rng(0).permutation(test)  # some files are sorted by class
+        scale = make_pipeline(SimpleImputer(), MinMaxScaler()).fit(x[train]).transform
+        splits.append(Split(scale(x[train]), data.y[train], scale(x[test]), data.y[test]))
+    return splits
 
 
-def _scores(scores: Any) -> Row:
-    error, mse, recall = (scores[metric] for metric in METRICS)
-    return {"error %": f"{100 * error:.2f}", "mse": f"{mse:.4f}", "recall@10": f"{recall:.3f}"}
+def against_pca(splits: Sequence[Split], seeds: int, **settings: Any) -> Row:
+    latent = min(16, splits[0].x.shape[1] // 2)
+    pca = pd.DataFrame(scores(PCA(latent, svd_solver="full"), split) for split in splits).mean()
+    ours = pd.DataFrame(
+        scores(RelationalAutoencoder(latent, random_state=seed, **settings), split)
+        for split in splits
+        for seed in range(seeds)
+    ).mean()
+    return {
+        "PCA's accuracy %": 100 - pca["error %"],
+        "accuracy, points more": pca["error %"] - ours["error %"],
+        "10-NN, points more": ours["10-NN %"] - pca["10-NN %"],
+        "mse over PCA's": ours["mse"] / pca["mse"],
+        "recall, more": ours["recall"] - pca["recall"],
+    }
 
 
-def race_with_umap() -> list[Row]:
-    """mnist_fast.py against UMAP at its defaults, on all cores. Both compile in their first call."""
+def tables(names: Sequence[str], folder: Path, seeds: int) -> list[Row]:
+    table = pd.DataFrame([against_pca(table_folds(name, folder), seeds) for name in names], index=names)
+    means = table.mean()
+    means["mse over PCA's"] = np.exp(np.log(table["mse over PCA's"]).mean())
+    table.loc["mean"] = means
+    return table.reset_index(names="table").to_dict("records")
+
+
+def image_split(name: str) -> Split:
+    """Pixels in [0, 1]. A set with no test split holds out every fifth image."""
+    data = load_data(name)
+    if data.test is None:
+        x, test = data.x / np.float32(data.x.max()), np.arange(len(data)) % 5 == 0
+        return Split(x[~test], data.y[~test], x[test], data.y[test])
+    return Split(data.x / np.float32(255), data.y, data.test.x / np.float32(255), data.test.y)
+
+
+def embedding_split(name: str, folder: Path) -> Split:
+    x, y = (np.load(folder / f"{name}.npz")[key] for key in "xy")
+    return Split(x[TEST_ROWS:], y[TEST_ROWS:], x[:TEST_ROWS], y[:TEST_ROWS])
+
+
+def from_config(name: str) -> RelationalAutoencoder:
+    settings = dict(run_config(CONFIGS / name)["study"].settings)
+    settings |= CPU_SIZES.get(name, {}) if jax.default_backend() == "cpu" else {}
+    return RelationalAutoencoder(settings.pop("latent"), **{k: v for k, v in settings.items() if k != "data"})
+
+
+def peers(latent: int) -> dict[str, Any]:
+    from pacmap import PaCMAP
     from umap import UMAP
 
-    data = load_data("mnist")
-    assert data.test is not None
-    study = read_study("mnist_fast").replace(data=data)
-    x, x_test = (np.asarray(part.x).reshape(len(part), -1) for part in (data, data.test))
-
-    def ours() -> tuple[np.ndarray, np.ndarray]:
-        model = train(study, progress=False).model(0)
-        return model.encode(x), model.encode(x_test)
-
-    def peer() -> tuple[np.ndarray, np.ndarray]:
-        umap = UMAP(n_components=study.settings["latent"])
-        return umap.fit_transform(x), umap.transform(x_test)
-
-    rows: list[Row] = []
-    jax.config.update("jax_enable_compilation_cache", False)
-    for name, fit_and_encode in {"mnist_fast": ours, "UMAP": peer}.items():
-        seconds = {}
-        for call in ("first call (s)", "second call (s)"):
-            start = time.perf_counter()
-            codes, test_codes = fit_and_encode()
-            seconds[call] = time.perf_counter() - start
-        error = 1 - clone(PROBE).fit(codes, data.y).score(test_codes, data.test.y)
-        recall = recall_at_k(x_test[:2000], test_codes[:2000])
-        rows.append({"method": name, "error %": f"{100 * error:.2f}", "recall@10": recall, **seconds})
-    jax.config.update("jax_enable_compilation_cache", True)
-    return [rows[0] | {"target": "UMAP's error in half its time"}, rows[1]]
+    return {"UMAP": UMAP(n_components=latent)} | ({"PaCMAP": PaCMAP(save_tree=True)} if latent == 2 else {})
 
 
-def table_accuracies() -> list[Row]:
-    """Five stratified folds of each table, with mean imputation and min-max scaling fitted in each."""
-    folds, found = StratifiedKFold(5, shuffle=True, random_state=0), {}
-    for name in read_study("tables").sweep["data"]:
-        data = load_data(name)
-        latent = min(16, data.x.shape[1] // 2)
-        reducers = RelationalAutoencoder(latent), PCA(latent, random_state=0), "passthrough"
-        pipelines = [make_pipeline(SimpleImputer(), MinMaxScaler(), step, PROBE) for step in reducers]
-        found[name] = [
-            100 * cross_val_score(p, data.x, data.y, cv=folds, error_score="raise").mean() for p in pipelines
-        ]
-    found["mean"] = list(np.mean(list(found.values()), axis=0))
-    return [
-        {
-            "table": name,
-            "default estimator": f"{ours:.2f}",
-            "PCA": f"{pca:.2f}",
-            "all columns": f"{raw:.2f}",
-            "over PCA": f"{ours - pca:+.3f}",
-            "target": ">= 85.3, above both" if name == "mean" else "over PCA >= -2",
-        }
-        for name, (ours, pca, raw) in found.items()
-    ]
+def images(data: str, rivals: bool) -> list[Row]:
+    methods = {"default": RelationalAutoencoder(32), "PCA": PCA(32)}
+    return compare(Path(data).name, image_split(data), methods | (peers(32) if rivals else {}))
 
 
-def main(only: tuple[str, ...] = (), fashion: str | None = None, cifar: str | None = None) -> None:
-    """Print each figure beside its target.
+def embeddings(folder: Path) -> list[Row]:
+    rows = []
+    for name in EMBEDDINGS:
+        split = embedding_split(name, folder)
+        for latent in (32, 64, 128):
+            rows += compare(name, split, {"default": RelationalAutoencoder(latent), "PCA": PCA(latent)}, True)
+        rows += compare(name, split, {"embeddings.py": from_config("embeddings.py")}, True)
+    return rows
+
+
+def maps(folder: Path) -> list[Row]:
+    splits = {"mnist": image_split("mnist"), "minilm": embedding_split("minilm", folder)}
+    splits["digits"] = image_split("digits")
+    methods = lambda: {"default": RelationalAutoencoder(2), **peers(2)}  # noqa: E731
+    return [row for name, split in splits.items() for row in compare(name, split, methods())]
+
+
+def speed() -> list[Row]:
+    """A default fit, once it is compiled."""
+    random, shapes = np.random.default_rng(0), [(500, 30), (5000, 30), (500, 300)]
+    fits = {f"{n} x {d}": partial(RelationalAutoencoder().fit, random.random((n, d))) for n, d in shapes}
+    return [{"table": name, "seconds": seconds} for name, seconds in median_seconds(fits, repeats=3).items()]
+
+
+def config(name: str, data: str) -> list[Row]:
+    return compare(Path(data).name, image_split(data), {name: from_config(name)})
+
+
+def _flat(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), -1)
+
+
+def main(
+    folder: Path = Path(),
+    only: tuple[str, ...] = (),
+    fashion: str = "fashion_mnist",
+    cifar: str = "cifar10",
+    seeds: int = 3,
+) -> None:
+    """Print each table of figures under its target.
 
     Args:
-        only: Some of: tables, mnist_fast, mnist_balanced, mnist_generic, mnist_dense, mnist, fashion_mnist,
-            cifar10, ablation.
+        folder: Where the KEEL tables and the embeddings are.
+        only: Some of: tables, choosing_tables, mnist, fashion_mnist, embeddings, maps, speed,
+            mnist_balanced.py, mnist_dense.py, mnist.py, fashion_mnist.py, cifar10.py.
         fashion: Where Fashion-MNIST is, in place of the named set.
         cifar: The same for CIFAR-10.
+        seeds: For each fold of the tables.
     """
-    places = {"fashion_mnist": fashion, "cifar10": cifar}
-    parts: dict[str, Callable[[], list[Row]]] = {"tables": table_accuracies, "mnist_fast": race_with_umap}
-    parts |= {name: partial(image_scores, name, places.get(name)) for name in TARGETS}
+    parts: dict[str, Callable[[], list[Row]]] = {
+        "tables": partial(tables, REPORTING, folder, seeds),
+        "choosing_tables": partial(tables, CHOOSING, folder, seeds),
+        "mnist": partial(images, "mnist", rivals=True),
+        "fashion_mnist": partial(images, fashion, rivals=False),
+        "embeddings": partial(embeddings, folder),
+        "maps": partial(maps, folder),
+        "speed": speed,
+    }
+    places = {"fashion_mnist.py": fashion, "cifar10.py": cifar}
+    parts |= {name: partial(config, name, places.get(name, "mnist")) for name in TARGETS if ".py" in name}
     if unknown := set(only) - parts.keys():
         raise SystemExit(f"{unknown.pop()} is not one of {', '.join(parts)}")
     warnings.filterwarnings("ignore", "The least populated class")  # arrhythmia has classes of two rows
     warnings.filterwarnings("ignore", "compatibility_layout")  # a later UMAP will change a default
     for name in only or parts:
+        print(f"{name}. Target: {TARGETS[name.removeprefix('choosing_')]}")
         print_table(parts[name]())
 
 

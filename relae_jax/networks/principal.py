@@ -51,14 +51,14 @@ def principal_components(blocks: Blocks, settings: Mapping[str, Any]) -> dict[st
         if features <= max(WIDEST_COVARIANCE, count + SPARE_AXES):
             variances, axes = xp.linalg.eigh(average(lambda x: x.T @ x))
         else:
-            basis = np.random.default_rng(0).standard_normal((features, count + SPARE_AXES), np.float32)
+            basis = np.random.default_rng(0).standard_normal((features, min(n, count) + SPARE_AXES), np.float32)
             for _ in range(ROUNDS):
                 image = average(lambda x, basis=basis: x.T @ (x @ basis))  # type: ignore[misc]
                 basis = xp.linalg.qr(image.astype(np.float32))[0]
             variances, turn = xp.linalg.eigh(average(lambda x: (scores := x @ basis).T @ scores))
             axes = basis @ turn
 
-    spare = max(0, count - features)
+    spare = max(0, count - len(variances))
     variances = xp.pad(variances[::-1][:count], (0, spare))
     axes = xp.pad(axes[:, ::-1][:, :count], ((0, 0), (0, spare)))
     real = variances > 1e-7 * variances[0] + 1e-30  # the rest is rounding

@@ -18,6 +18,7 @@ from relae_jax.host import memory
 from relae_jax.host.blas import threads_for
 from relae_jax.host.device import policy
 from relae_jax.neighbours import neighbour_graph
+from relae_jax.neighbours.search import bucket
 from relae_jax.networks.pca_start import TOWER_COMPONENTS
 from relae_jax.study.plan import Group
 from relae_jax.training import devices
@@ -157,7 +158,11 @@ class Batches:
             return np.asarray(x, np.uint8 if x.dtype == np.uint8 else np.float32).reshape(len(x), -1)
         if self.placement == "streamed":
             return None
-        rows = np.empty((self._starts[-1], folds[0].preprocessor.width), np.float32)
+        count = int(self._starts[-1])
+        count = (
+            bucket(count) if self.bytes <= PREPARED_BYTES else count
+        )  # so folds of about one size compile once
+        rows = np.zeros((count, folds[0].preprocessor.width), np.float32)
         for fold, start in zip(folds, self._starts, strict=False):
             for span in spans(len(fold.train), rows.shape[1]):
                 rows[start : start + len(fold.train)][span] = fold.train.features(span)
