@@ -151,10 +151,11 @@ def tables(names: Sequence[str], folder: Path, seeds: int) -> list[Row]:
 def image_split(name: str) -> Split:
     """Pixels in [0, 1]. A set with no test split holds out every fifth image."""
     data = load_data(name)
+    white = np.float32(data.x.max())
     if data.test is None:
-        x, test = data.x / np.float32(data.x.max()), np.arange(len(data)) % 5 == 0
+        x, test = data.x / white, np.arange(len(data)) % 5 == 0
         return Split(x[~test], data.y[~test], x[test], data.y[test])
-    return Split(data.x / np.float32(255), data.y, data.test.x / np.float32(255), data.test.y)
+    return Split(data.x / white, data.y, data.test.x / white, data.test.y)
 
 
 def embedding_split(name: str, folder: Path) -> Split:

@@ -2,9 +2,10 @@
 
 python train.py configs/quick.py && python evaluate.py runs/quick
 
-It works offline and takes under half a minute on two cores. The held-out MSE rises with α.
+It works offline, and takes about half a minute on two cores. It names no model, so α = 0 is the default
+method. The held-out MSE rises with α.
 """
 
 from relae_jax import Study
 
-study = Study(data="digits", model="rae", sweep={"alpha": "0:1:6"})
+study = Study(data="digits", sweep={"alpha": "0:1:6"})
