@@ -175,7 +175,7 @@ def quiet_contrast(forward: ForwardPass) -> Array:
         both = jnp.concatenate([code[:, loud:], forward.bound.module.quiet_code(partners)])
     else:
         both = jnp.concatenate([code, forward.encode(partners)])[:, loud:]
-    both, penalty = both / jnp.sqrt(values["pca_variance"]), 0.0
+    both, penalty = both / jnp.sqrt(values["pca_variance"]), jnp.zeros(())
     if loud:
         both *= QUIET_RADIUS * jax.lax.rsqrt(both.var(axis=0) + 1e-12)
         variances = code.var(axis=0) / values["pca_variance"] + 1e-12

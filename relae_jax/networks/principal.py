@@ -42,7 +42,7 @@ def principal_components(blocks: Blocks, settings: Mapping[str, Any]) -> dict[st
     each = [(len(x), x.sum(axis=0, dtype=wide), x.min(axis=0), x.max(axis=0)) for x in blocks()]
     sizes, sums, lows, highs = zip(*each, strict=True)
     n, ends = sum(sizes), xp.stack([xp.stack(lows).min(axis=0), xp.stack(highs).max(axis=0)])
-    mean = (sum(sums) / n).astype(np.float32)
+    mean = (xp.stack(sums).sum(axis=0) / n).astype(np.float32)
 
     def average(function: Callable[[Any], Any]) -> Any:
         return sum(function(x - mean).astype(wide) for x in blocks()) / n
@@ -51,7 +51,9 @@ def principal_components(blocks: Blocks, settings: Mapping[str, Any]) -> dict[st
         if features <= max(WIDEST_COVARIANCE, count + SPARE_AXES):
             variances, axes = xp.linalg.eigh(average(lambda x: x.T @ x))
         else:
-            basis = np.random.default_rng(0).standard_normal((features, min(n, count) + SPARE_AXES), np.float32)
+            basis = np.random.default_rng(0).standard_normal(
+                (features, min(n, count) + SPARE_AXES), np.float32
+            )
             for _ in range(ROUNDS):
                 image = average(lambda x, basis=basis: x.T @ (x @ basis))  # type: ignore[misc]
                 basis = xp.linalg.qr(image.astype(np.float32))[0]

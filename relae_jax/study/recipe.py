@@ -17,7 +17,7 @@ SMALL, FEATURES, MAP = "rdae+affinity", "rdae+affinity+quiet", "rdae+quiet+layou
 DENSE_ONLY = ("tied", "pretrain_epochs", "depth", "width_rule")
 OF_KNN_RAE = ("neighbour_weight", "contrast_share", "neighbour_share", "kernel", "temperature")
 OF_QUIET_UNITS = ("neighbours", "tower", "quiet_weight", "quiet_volume", "partner_noise", "kernel_power")
-FEW_ROWS, MANY_ROWS = 1000, 30_000
+FEW_ROWS, MANY_ROWS, WIDE_CODE = 1000, 30_000, 64
 WARM_UP_SHARE, CHECKS = 0.05, 8
 
 
@@ -99,6 +99,9 @@ def _features(rows: int, latent: int) -> tuple[dict[str, Any], dict[str, Any], f
         "perplexity": 20.0 if few else 10.0,
         "neighbours": 3,
     }
+    if latent > WIDE_CODE and not few:  # its large network soon overfits
+        network |= {"batch_size": 256, "learning_rate": 0.005}
+        return network, objective | {"perplexity": 15.0}, min(5000, 8 * math.sqrt(rows))
     return network, objective, min(10_000, 30 * math.sqrt(rows))
 
 

@@ -33,7 +33,7 @@ VALIDATION_SHARE, VALIDATION_VALUES = 0.125, 1 << 22
 """The validation curves use at most this share of an epoch's steps, and this many values of a fold."""
 
 Placement = Literal["prepared", "resident", "streamed"]
-Graphs = dict[tuple[Rows, int, int | None], np.ndarray]
+Graphs = dict[tuple[Rows, int, int], np.ndarray]
 
 
 def choose_placement(group: Group) -> tuple[Placement, int]:
@@ -146,7 +146,7 @@ class Batches:
 
     def _graph(self, rows: Rows, position: int, count: int) -> np.ndarray:
         fitted = self.components.get(position)
-        key = rows, count, fitted and fitted["pca_axes"].shape[1]
+        key = rows, count, fitted["pca_axes"].shape[1] if fitted else 0
         if key not in self.graphs:
             searched = _leading_components(rows, fitted) if fitted else rows
             self.graphs[key] = neighbour_graph(searched, count, self.group.folds[position].seed)

@@ -1,0 +1,22 @@
+"""Embeddings shortened to 64 units for nearest-neighbour search: the default, wider and for longer.
+
+    python train.py configs/best/embeddings.py --data embeddings.npz --out runs/embeddings
+    python evaluate.py runs/embeddings
+
+Sized for some 20,000 rows. docs/which-model.md has its recall and its cost.
+"""
+
+from relae_jax import Study
+
+study = Study(
+    latent=64,
+    hidden=(1024,),
+    quiet_units=0,
+    affinity_weight=30,
+    perplexity=15,
+    batch_size=512,
+    learning_rate=0.005,
+    warmup_epochs=2,
+    epochs=50,
+    check_every=5,
+)
