@@ -75,7 +75,8 @@ class Run:
     def ignored(self) -> set[str]:
         """The settings that mean nothing to this run."""
         optional = HYPER | MODEL_SPEC | (self.settings.keys() - BUILT_IN.keys() - set(DATA_OPTIONS))
-        return set(optional - self.read) | (set() if self.architecture.tower else {"tower"})
+        has_tower = 0 < self.architecture.quiet_units < self.architecture.latent
+        return set(optional - self.read) | (set() if has_tower else {"tower"})
 
     def row(self) -> dict[str, Any]:
         """Its row of the results table; None for a setting that is neither read nor given."""
