@@ -190,6 +190,7 @@ class Batches:
 
 def _leading_components(rows: Rows, fitted: Arrays) -> Rows:
     axes = fitted["pca_axes"][:, :TOWER_COMPONENTS]
+    blocks = map(rows.features, spans(len(rows), len(axes)))
     with threads_for(len(axes)):
-        data = Dataset(np.concatenate([(block - fitted["pca_mean"]) @ axes for block in rows.blocks()]))
+        data = Dataset(np.concatenate([(block - fitted["pca_mean"]) @ axes for block in blocks]))
     return Rows(data, np.arange(len(rows)), fit_preprocessor(data, np.arange(1), "none"))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from relae_jax.core.statistics import SAMPLE_VALUES, STREAMED_ROWS, Fit, check_names, fits_of, sample_size
+from relae_jax.data.blocks import spans
 from relae_jax.data.folds import Fold
 from relae_jax.networks.principal import Blocks
 from relae_jax.study.plan import Group, Member
@@ -84,10 +85,11 @@ def training_blocks(fold: Fold) -> Blocks:
     generator, rows = np.random.default_rng([fold.seed, fold.index]), fold.train
     if len(rows) > STREAMED_ROWS:
         rows = replace(rows, indices=np.sort(generator.choice(rows.indices, STREAMED_ROWS, replace=False)))
-    size = max(256, SAMPLE_VALUES // 8 // fold.preprocessor.width)
-    if len(rows) * fold.preprocessor.width > 2 * SAMPLE_VALUES:
-        return lambda: rows.blocks(size)
-    held = list(rows.blocks(size))
+    width = fold.preprocessor.width
+    parts = list(spans(len(rows), width, max(256, SAMPLE_VALUES // 8 // width)))
+    if len(rows) * width > 2 * SAMPLE_VALUES:
+        return lambda: map(rows.features, parts)
+    held = list(map(rows.features, parts))
     return lambda: held
 
 
