@@ -71,7 +71,7 @@ def test_it_beats_pca_on_curved_rows(results):
 
 
 def test_training_that_does_harm_leaves_the_pca_of_all_training_rows():
-    results = trained(learning_rate=3)
+    results = trained(noise=30)
     x = CURVED[results.fold(0).train.indices]
     code, expected = results.model().encode(x), PCA(5).fit_transform(x)
     assert results.table["kept_epoch"][0] == 0
@@ -90,7 +90,7 @@ def test_every_number_changes_the_model(results, weights):
 
 def test_a_stored_run_resumes_exactly_and_grows(results, weights, tmp_path):
     trained(tmp_path, epochs=12)
-    grown = trained(tmp_path, sweep={"learning_rate": [0.01, 3]})
+    grown = trained(tmp_path, sweep={"noise": [0, 30]})
     np.testing.assert_array_equal(weights(grown), weights(results))
     assert grown.table["kept_epoch"].tolist() == [results.table["kept_epoch"][0], 0]
 
@@ -103,7 +103,7 @@ def test_keep_best_and_halving_count_the_start():
 
 def test_a_warm_start_is_guarded_too(results, tmp_path):
     results.model().save(tmp_path / "start.safetensors")
-    warm = trained(start_from=tmp_path / "start.safetensors", learning_rate=3)
+    warm = trained(start_from=tmp_path / "start.safetensors", noise=30)
     np.testing.assert_array_equal(warm.model().encode(CURVED), results.model().encode(CURVED))
 
 
