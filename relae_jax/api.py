@@ -169,7 +169,7 @@ def refit(
     """Train one run's settings on all rows: `refit(results, 3)`, or `refit(results, alpha=0.5)`.
 
     The data's own test split stays out. A run that converged, or kept its best epoch, is trained for that
-    many epochs, on the same learning-rate schedule.
+    many epochs, on the same learning-rate schedule. A guarded run is guarded again, on a few of the rows.
 
     >>> results = train(Study(model="rae", epochs=2, sweep={"alpha": [0, 0.5]}), progress=False)
     >>> refit(results, alpha=0.5, progress=False).settings["all_rows"]
@@ -180,7 +180,7 @@ def refit(
     if outcome["status"] == "diverged":
         raise InputError(f"run {run} diverged; choose another, or train with a lower learning rate")
     stopped_early = outcome["status"] == "converged" or (outcome["status"] == "done" and chosen["keep_best"])
-    epochs = outcome["kept_epoch"] if stopped_early else chosen["epochs"]
+    epochs = outcome["kept_epoch"] if stopped_early and outcome["kept_epoch"] else chosen["epochs"]
     study = results.study(run).replace(all_rows=True, epochs=epochs, **_NOTHING_TO_CHOOSE)
     model = only_model(train(study, progress=progress))
     reading = {name: chosen[name] for name in ("data", *DATA_OPTIONS) if name in chosen}

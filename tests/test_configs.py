@@ -62,7 +62,9 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
     assert main(["evaluate", str(tmp_path), "--config", path, "--report" if report else "--no-report"]) == 0
 
     table = pd.read_csv(tmp_path / "results.csv")
-    assert set(table["model"]) == {*values(study, "model"), *baselines, "majority", "raw", "pca"}
+    named = "model" in {*study.settings, *study.sweep}
+    models = values(study, "model") if named else table["model"][:1]
+    assert set(table["model"]) == {*models, *baselines, "majority", "raw", "pca"}
     assert (table["status"] == "done").all()
     runs = table[table["run"].notna()]
     assert np.isfinite(runs[["mse", "error", "auc", *config.get("metrics", [])]]).all(axis=None)

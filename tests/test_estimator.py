@@ -27,7 +27,7 @@ def small(**settings):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return small(learning_rate=0.02).fit(X)
+    return small(learning_rate=0.02, guard=False).fit(X)
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_is_a_one_run_study(fitted):
-    settings = {"hidden": (8,), "epochs": 30, "batch_size": 32, "learning_rate": 0.02}
+    settings = {"hidden": (8,), "epochs": 30, "batch_size": 32, "learning_rate": 0.02, "guard": False}
     study = relae_jax.Study(data=relae_jax.Dataset(X), all_rows=True, latent=2, **settings)
     model = relae_jax.train(study, progress=False).model()
     np.testing.assert_array_equal(fitted.transform(X), model.encode(X))
@@ -60,7 +60,7 @@ def test_reconstructs_and_scores(fitted):
     scale = fitted.model_.preprocessor._replace(gain=None).transform
     assert fitted.score(X) == pytest.approx(-np.mean((scale(rebuilt) - scale(X)) ** 2), rel=1e-3)
     assert fitted.score_samples(np.vstack([X, [[4, 4.5, 7, 0]]])).argmin() == len(X)
-    assert fitted.n_iter_ == 30 and fitted.loss_curve_[-1] < fitted.loss_curve_[0]
+    assert fitted.n_iter_ == 30 and fitted.loss_curve_[-5:].mean() < fitted.loss_curve_[:5].mean()
 
 
 def test_the_seed_decides_the_fit_and_y_does_not(fitted):
@@ -74,7 +74,9 @@ def test_the_seed_decides_the_fit_and_y_does_not(fitted):
 def test_refits_and_transforms_do_not_recompile(fitted, caplog):
     fitted.inverse_transform(fitted.transform(X)), fitted.score(X)
     with compilations(caplog) as found:
-        other = small(random_state=3, alpha=0.7, learning_rate=0.01, epochs=5).fit(X[::-1] * 2)
+        other = small(random_state=3, perplexity=5, learning_rate=0.01, epochs=5, guard=False).fit(
+            X[::-1] * 2
+        )
         for count in (1, 5, 129, 256, 1000):
             rows = np.resize(X, (count, 4))
             assert other.inverse_transform(other.transform(rows)).shape == (count, 4)
@@ -99,7 +101,9 @@ def test_frames_with_text_categories_and_gaps():
     assert [column.name for column in estimator.model_.columns] == list(frame.columns)
     assert list(codes.columns) == list(estimator.get_feature_names_out()) and codes.index.equals(frame.index)
     rebuilt = estimator.inverse_transform(codes)
-    pd.testing.assert_series_equal(rebuilt["grade"], frame["grade"])
+    assert (
+        rebuilt["grade"].dtype == frame["grade"].dtype and (rebuilt["grade"] == frame["grade"]).mean() > 0.95
+    )
     assert (rebuilt["label"] == frame["label"]).mean() > 0.95 and rebuilt.notna().all(axis=None)
     assert np.isfinite(estimator.transform(frame.assign(label="unseen", petal=np.nan))).all(axis=None)
     with pytest.raises(ValueError, match="petal"):

@@ -145,7 +145,7 @@ def encoder_pass(
         values = values.overlaid({schedule.setting: values[schedule.setting] * factor})
     keys, x = jax.random.split(key, 4), batch.rows[:, 0]
     inputs = x
-    if model.paired:
+    if model.paired is True:
         apart = jax.random.uniform(keys[PARTNERS], (len(x), 1)) < values.get("neighbour_share", 1.0)
         inputs = jnp.concatenate([x, jnp.where(apart, batch.rows[:, 1], x)])
     inputs = corrupt(keys[CORRUPTION], inputs, network.architecture.shape, model.strengths, values)

@@ -93,6 +93,7 @@ class Model:
         corruptions: The names of those applied to the encoder's input, or "all".
         variational: The code is drawn from a Gaussian.
         paired: Each row comes with a partner, one of its neighbours, which is encoded but not decoded.
+            "unencoded" leaves that to the terms, which find it in `forward.rows[:, 1]`.
         neighbourhoods: Each row comes with all of its neighbours.
         schedules: From `with_schedule`.
         defaults: Of its own settings, from `register_model`.
@@ -107,7 +108,7 @@ class Model:
     terms: tuple[Term, ...]
     corruptions: tuple[str, ...] | Literal["all"] = ()
     variational: bool = False
-    paired: bool = False
+    paired: bool | Literal["unencoded"] = False
     neighbourhoods: bool = False
     schedules: tuple[Schedule, ...] = ()
     defaults: Mapping[str, Any] = FrozenDict()

@@ -170,12 +170,15 @@ def _robust(p: Preprocessor, dataset: Dataset, rows: np.ndarray, full: Summary, 
     x, categorical = dataset.x, list(_category_sizes(dataset))
     median, typical, usual, fence = tails = statistics.find_tails(x, rows)
     typical[categorical], fence[categorical] = 0, np.inf
-    has_wild = (np.maximum(full.high - median, median - full.low) > fence).any()
+    may_share = scaling == "geometry" and not categorical
+    ranges = (full.high - full.low)[full.high > full.low]
+    in_unit_range = len(ranges) and full.low.min() >= -1e-6 and full.high.max() <= 1 + 1e-6
+    is_scaled = may_share and in_unit_range and np.median(ranges) > 0.9  # by the user, wild cells and all
+    has_wild = not is_scaled and (np.maximum(full.high - median, median - full.low) > fence).any()
     low, high, mean = tame = summarize(x, rows, tails) if has_wild else full
     is_heavy = np.maximum(high - median, median - low) > statistics.TAIL_RATIO * usual
     knee = np.where(is_heavy & ~_is_constant(low, high), typical, 0)
-    may_share = scaling == "geometry" and not categorical
-    if dataset.is_images or (may_share and statistics.is_one_scale(x, rows, tame)):
+    if dataset.is_images or is_scaled or (may_share and statistics.is_one_scale(x, rows, tame)):
         low, high, knee = np.full_like(low, low.min()), np.full_like(high, high.max()), 0 * knee
     limits = np.where((full.low < low) | (full.high > high), WILD_LIMITS, LIMITS)
     p = _to_unit_range(p._replace(fill=mean, bounds=limits[:2], softness=limits[2]), low, high)

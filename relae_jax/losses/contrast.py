@@ -21,6 +21,9 @@ def neighbour_contrast(
 
     The heavy-tailed kernel is kin to that of t-SNE and parametric UMAP. `power` replaces its 2, and a lower
     one spreads the clusters less. `attraction` multiplies the partners' own part, −ln K(i, partner of i).
+
+    >>> round(float(neighbour_contrast(jnp.zeros((2, 1)), jnp.zeros((2, 1)))), 3)
+    1.099
     """
     a, b = paired_rows(codes_a, codes_b)
     apart = attraction * jnp.mean(jnp.log1p(jnp.sum((a - b) ** 2, 1)))
@@ -35,6 +38,9 @@ def cosine_contrast(codes_a: ArrayLike, codes_b: ArrayLike, temperature: ArrayLi
 
     u = z / √(‖z‖² + mean ‖z‖² / 100) is nearly a unit vector, yet smooth at 0 and for a code of one unit.
     This is the loss of nearest-neighbour contrastive learning (Dwibedi et al., 2021).
+
+    >>> round(float(cosine_contrast(jnp.ones((2, 1)), jnp.ones((2, 1)))), 3)
+    0.693
     """
     codes = jnp.stack(paired_rows(codes_a, codes_b))
     lengths = jnp.sum(codes**2, 2, keepdims=True)

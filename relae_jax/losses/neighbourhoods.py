@@ -16,6 +16,9 @@ def affinity_divergence(x: ArrayLike, code: ArrayLike, temperature: ArrayLike) -
         mean over i of KL(Pᵢ ‖ Qᵢ),    Pᵢⱼ = softmax over j ≠ i of −‖xᵢ − xⱼ‖² / temperature
 
     Q is the same on the codes. This is the loss of stochastic neighbour embedding (Hinton and Roweis, 2002).
+
+    >>> float(affinity_divergence(jnp.eye(3), jnp.eye(3), 1.0))
+    0.0
     """
     between_rows, between_codes = _squared_distances(x, code)
     own = 1e30 * jnp.eye(len(between_rows))
@@ -28,6 +31,9 @@ def layout_error(x: ArrayLike, code: ArrayLike) -> Array:
     """1 − the correlation between the distances of rows (n, d) and of their codes (n, k).
 
     Each row's distances are centred first, so it asks that far things stay far, at any scale.
+
+    >>> float(layout_error(jnp.eye(3), 5 * jnp.eye(3))) < 1e-3
+    True
     """
     distances = (jnp.sqrt(d / (d.mean() + 1e-30) + 1e-4) for d in _squared_distances(x, code))
     a, b = (d - d.mean(axis=1, keepdims=True) for d in distances)

@@ -20,7 +20,7 @@ TABLE_RECIPE: dict[str, Any] = {
     "swap": 0.15,
     "weight_decay": 1e-3,
 }
-"""Where the defaults for tables differ from those in `settings.py`. `table_defaults` adds the rest."""
+"""Where a named model's defaults for tables differ from `settings.py`. `table_defaults` adds the rest."""
 
 VERSION_1 = {"precision": "float32", "gram_gradient": "literal"}
 """A study keeps the defaults of the format version that it was started in. These differ from today's."""

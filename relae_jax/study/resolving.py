@@ -18,7 +18,7 @@ from relae_jax.study.assembly import Parts, check_parts, find_part
 from relae_jax.study.defaults import data_defaults, plain_defaults
 from relae_jax.study.recipe import pca_recipe, starts_as_pca
 
-LEAST_NARROWED = {"cpu": 1 << 19, "gpu": 1 << 19, "tpu": 1 << 19}
+LEAST_NARROWED = 1 << 22
 """`auto` precision is bfloat16 once batch × features × the first layer's width reaches this."""
 
 
@@ -53,6 +53,11 @@ def check_together(parts: Parts, settings: dict[str, Any], data: Dataset, data_n
             raise InputError(f"{[*spatial, 'the conv network'][0]} needs images, but {data_name} is a table")
 
 
+def check_output_range(settings: dict[str, Any], fold: Fold) -> None:
+    if settings["output"] == "sigmoid" and np.mean(np.abs(_spread_sample(fold, 512) - 0.5) > 1) > 0.05:
+        raise InputError("a sigmoid output gives only values in [0, 1]; use scaling auto or minmax")
+
+
 def term_labels(data: Dataset) -> np.ndarray | None:
     """The labels as terms get them: class numbers or float32 targets, and 0 where a row has none."""
     if data.y is None:
@@ -71,8 +76,6 @@ def fold_architecture(
     output = parts.likelihood.output
     if output == "counts" and sample.min() < 0:
         raise InputError(f"{settings['loss']} is for counts, but the data holds {sample.min():g}")
-    if settings["output"] == "sigmoid" and np.mean(np.abs(sample - 0.5) > 1) > 0.05:
-        raise InputError("a sigmoid output gives only values in [0, 1]; use scaling auto or minmax")
     bounded = pixels and sample.min() >= 0 and sample.max() <= 1  # standardized pixels are not
     if not output and bounded and settings["network"] != "pca":
         output = "sigmoid"
@@ -91,7 +94,7 @@ def _spread_sample(fold: Fold, count: int) -> np.ndarray:
 def _precision(a: Architecture, sample: np.ndarray, batch: int) -> str:
     device, chosen = policy(), a.precision
     if chosen == "auto":
-        large = batch * a.features * (*a.hidden, a.latent)[0] >= LEAST_NARROWED[device.platform]
+        large = batch * a.features * (*a.hidden, a.latent)[0] >= LEAST_NARROWED
         ours = NETWORKS.get(a.network) in BUILT_IN  # the widths say nothing of a user's network
         chosen = "bfloat16" if device.has_bfloat16 and large and ours else "float32"
     if chosen == "highest" or (chosen == "float32" and device.on_cpu):

@@ -18,7 +18,13 @@ from relae_jax.settings import BUILT_IN, Duration, Spec, Split
 from relae_jax.study.aside import with_rows_aside
 from relae_jax.study.assembly import HYPER, MODEL_SPEC, Parts
 from relae_jax.study.checks import DATA_OPTIONS
-from relae_jax.study.resolving import check_together, fold_architecture, resolve, term_labels
+from relae_jax.study.resolving import (
+    check_output_range,
+    check_together,
+    fold_architecture,
+    resolve,
+    term_labels,
+)
 from relae_jax.study.stored import StoredStudy
 from relae_jax.study.warm_start import WarmStart
 
@@ -150,6 +156,8 @@ class RunMaker:
     ) -> Architecture:
         key = part_of(Spec, settings), fold, batch
         if key not in self.architectures:
+            if self.stored.defaults_version > 1:  # an older study that has this mistake still resumes
+                check_output_range(settings, fold)
             a = fold_architecture(parts, settings, fold, partition.pixels[fold], partition.labels, batch)
             if a.precision == "highest" != settings["precision"]:
                 self.notes[

@@ -50,6 +50,8 @@ class WarmStart:
         """Those that follow from the model: its network, and its objective unless `model` is given."""
         trained = self.model.settings
         fixed = {name: getattr(self.model.architecture, name) for name in OF_THE_NETWORK}
+        if (a := self.model.architecture).network == "pca":
+            fixed |= {"quiet_units": a.quiet_units} | ({"tower": a.tower} if a.tower else {})
         fixed |= {"scaling": trained["scaling"], "depth": None, "width_rule": False, "pretrain_epochs": 0}
         for name, value in fixed.items():
             if given.get(name) not in (value, None, "auto", trained.get(name)):

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from relae_jax.data.folds import Fold
+from relae_jax.data.tables.table import counted
 from relae_jax.errors import InputError
 from relae_jax.host import memory
 from relae_jax.host.device import policy
@@ -68,10 +69,8 @@ def train_group(number: int, need: Preview, job: Job) -> None:
 class GroupTrainer:
     def __init__(self, number: int, group: Group, need: Preview, job: Job) -> None:
         self.number, self.group, self.need, self.job = number, group, need, job
-        self.constants, self.batches = (
-            Constants(group, job.fitter),
-            Batches(group, job.graphs, need.reads_labels),
-        )
+        self.constants = Constants(group, job.fitter)
+        self.batches = Batches(group, job.graphs, need.reads_labels, self.constants.shared)
         self.host = GroupState.start(group, self.constants)
         self.resume()
         self.most_runs = int(-devices.agree(-runs_at_once(group, need, job.chunk)))
@@ -103,6 +102,8 @@ class GroupTrainer:
             referee.review(stop)
         self.save(finished=group.epochs)
         self.job.progress.end(group)
+        if count := np.sum(np.isfinite(host.best_cost) & (host.best_epoch == 0)):
+            self.job.progress.say(f"training did not beat its start in {counted(count, 'run')}: keeping that")
 
     def earlier_costs(self) -> dict[Fold, np.ndarray]:
         """By fold, the halving costs of the groups that this one was added to."""

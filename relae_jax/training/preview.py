@@ -44,7 +44,7 @@ def companions(group: Group) -> int:
     model = group.algorithm.model
     if model.neighbourhoods:
         return max(1, min(group.algorithm.settings["neighbours"], *(len(f.train) - 1 for f in group.folds)))
-    return int(model.paired)
+    return 1 if model.paired else 0
 
 
 def example_batch(group: Group) -> Batch:
@@ -65,7 +65,8 @@ def preview(group: Group, fitter: Fitter) -> Preview:
     definitions = tuple(getattr(function, "__code__", function) for function in functions)
     need, weights = trace(group.algorithm, group.network, shapes, example_batch(group), policy(), definitions)
     curves = 8 * group.epochs * (1 + len(group.algorithm.model.curves))
-    return replace(need, state=need.state + curves + (weights if group.duration.keep_best else 0))
+    keeps_best = group.duration.keep_best or group.duration.guard
+    return replace(need, state=need.state + curves + (weights if keeps_best else 0))
 
 
 @lru_cache(maxsize=256)

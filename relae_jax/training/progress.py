@@ -103,7 +103,7 @@ class Progress:
         self.bar.total -= len(group.members) * _length(group) * group.steps
 
     def begin(self, group: Group, host: GroupState) -> None:
-        if self.skipped:
+        if self.skipped and self.plan.stored.run_count == len(self.plan.runs):  # else the study is growing
             self.resume(0)
         self.left = int(np.sum(group.epochs - host.epoch[host.running])) * group.steps
         self.bar.total -= len(group.members) * _length(group) * group.steps - self.left

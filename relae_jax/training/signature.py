@@ -24,6 +24,7 @@ from relae_jax.core.corruptions import corrupt
 from relae_jax.core.forward import Batch
 from relae_jax.core.objective import objective
 from relae_jax.core.optimizers import descend
+from relae_jax.core.statistics import PRINCIPAL_COMPONENTS
 from relae_jax.errors import InputError
 from relae_jax.host import tracing
 from relae_jax.host.device import policy
@@ -104,7 +105,12 @@ def _signature(group: Group, need: Preview, fitter: Fitter, before: Signature | 
         "packages": xxhash.xxh3_64_hexdigest(f"{package_versions()} {policy().platform}".encode()),
         "source": _source(),
         "programs": programs,
-        "fits": {owner: _listed(_summary(own, np)) for owner, own in fitted.items()},
+        # Axes of equal variance turn with the rounding, and the checkpoints hold the ones in use.
+        "fits": {
+            owner: _listed(_summary(own, np))
+            for owner, own in fitted.items()
+            if owner != PRINCIPAL_COMPONENTS.owner
+        },
     }
     if before and _same_release(before, signature):
         return signature | {"values": before["values"]}

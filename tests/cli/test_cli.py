@@ -21,7 +21,7 @@ def test_with_no_arguments_digits_are_swept_and_scored(tmp_path, capsys):
     assert "6 runs in 1 group on 1 device" in capsys.readouterr().out
     assert main(["evaluate"]) == 0
     table = pd.read_csv(tmp_path / "runs/digits/results.csv")
-    assert list(table["model"]) == ["rae"] * 6 + ["majority", "raw", "pca"]
+    assert list(table["model"]) == ["rdae+affinity+quiet"] * 6 + ["majority", "raw", "pca"]
     columns = ["seed", "fold", "alpha", "learning_rate", "status", "mse", "error", "balanced_accuracy", "auc"]
     assert table.loc[:5, [*columns, "recall_at_10"]].notna().all(axis=None)
     assert list(table["alpha"][:6]) == [0, 0.2, 0.4, 0.6, 0.8, 1]
@@ -39,7 +39,9 @@ def test_a_flag_overrides_a_config_and_pins_its_axis(tmp_path, capsys):
     assert main(["train", str(config), *flags, "--sweep", "batch-size=32,64"]) == 0
     printed = capsys.readouterr().out
     assert (
-        "6 runs in 2 groups" in printed and "dense 64-5, 709 parameters" in printed and "memory:" in printed
+        "6 runs in 2 groups" in printed
+        and "dense 64-5 in float32, 709 parameters" in printed
+        and "memory:" in printed
     )
     assert not (tmp_path / "runs").exists()
 

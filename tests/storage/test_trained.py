@@ -14,7 +14,7 @@ from relae_jax.api import refit
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.random((129, 2)) @ GENERATOR.dirichlet([1, 1], 5).T  # five columns in [0, 1], of rank 2
-SMALL = {"hidden": (), "latent": 2, "epochs": 2}
+SMALL = {"model": "rae", "hidden": (), "latent": 2, "epochs": 2}
 
 
 def train(data, **settings):
