@@ -12,7 +12,7 @@ from relae_jax.losses.gradients import ValueAndGradients, Wanted, hand_derived
 from relae_jax.losses.operands import as_float, as_square, covariance_factor, paired_rows, product
 from relae_jax.losses.roots import normalize, polar_factor, resolution, sqrtm_psd
 
-ROUGH_FLOOR, ROUGH_TOLERANCE = 1e-3, 2e-3
+ROUGH_FLOOR, ROUGH_TOLERANCE = 3e-4, 2e-3
 
 
 @jax.jit
@@ -52,8 +52,8 @@ def gaussian_wasserstein_moments(
 def rough_wasserstein(x: ArrayLike, x_hat: ArrayLike, narrow: bool = False) -> Array:
     """`gaussian_wasserstein` for training: to within a few percent, and differentiable in `x_hat` alone.
 
-    Directions that hold under a thousandth of the batches' cross product are left partly unrotated, which
-    saves nearly half of the steps. `narrow` rounds the products' operands to bfloat16.
+    Directions that hold under `ROUGH_FLOOR` of the batches' cross product are left partly unrotated, which
+    saves over a third of the steps. `narrow` rounds the products' operands to bfloat16.
 
     >>> round(float(rough_wasserstein(jnp.eye(3), jnp.eye(3) + 2)), 2)
     12.0

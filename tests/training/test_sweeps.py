@@ -82,6 +82,10 @@ def test_chunks_cover_every_member_once_within_the_limits(folds, count, most_run
         pending = np.setdiff1d(pending, places[real])
 
 
+def is_count(field):
+    return field.type is int or field.name == "perplexity"
+
+
 def test_no_hyper_field_causes_a_retrace(small, monkeypatch):
     traces, verdict = [], vectorize.close_epoch
     monkeypatch.setattr(vectorize, "close_epoch", lambda *arguments: traces.append(1) or verdict(*arguments))
@@ -90,7 +94,7 @@ def test_no_hyper_field_causes_a_retrace(small, monkeypatch):
         model=everything, optimizer="momentum", kernel="cosine", hidden=(5,), epochs=1, batch_size=16
     )
     study = study.replace(data=relae_jax.load_data("digits").x[:40], sweep={"seed": [0, 1]})
-    base = {field.name: 1 if field.type is int else 0.25 for field in fields(Hyper)}
+    base = {field.name: 1 if is_count(field) else 0.25 for field in fields(Hyper)}
     assert base.keys() <= make_plan(study).groups[0].members[0].values.keys()
     train(study.replace(**base))
     for name, value in base.items():
@@ -102,7 +106,7 @@ def test_a_sweep_over_every_hyper_field_is_one_group(small):
     study = small(model="+".join(["bae", *models.PARTS]), optimizer="momentum", kernel="cosine")
     for field in fields(Hyper):
         (group,) = make_plan(
-            study.replace(sweep={field.name: [1, 2] if field.type is int else [0.2, 0.4]})
+            study.replace(sweep={field.name: [1, 2] if is_count(field) else [0.2, 0.4]})
         ).groups
         assert len(group.members) == 2, field.name
 
