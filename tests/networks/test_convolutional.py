@@ -44,7 +44,7 @@ def test_any_image_size_comes_back_whole(shape, hidden):
     network = Network.named(Architecture("conv", shape, hidden, 3, variational=True))
 
     def round_trip(x):
-        params = network.init(jax.random.key(0), x[0])
+        params = network.init(jax.random.key(0), {"mean": x[0]})
         return network.decode(params, network.encode(params, x))
 
     x = normal(5, np.prod(shape))
