@@ -49,7 +49,7 @@ class Spec:
     """Width of the code. Tables: half the columns, at most 16."""
     quiet_units: int = 4
     """How many of the code's units, the last, the part +quiet takes. With all of them the code is a map."""
-    tower: tuple[int, ...] = (128, 128, 128)
+    tower: tuple[int, ...] = (128, 128, 128, 128)
     """The pca network's widths between input and quiet units. A map has the hidden widths there."""
     depth: int | None = None
     """This many encoder layers, each as wide as the code, in place of the hidden widths."""
@@ -181,7 +181,7 @@ class Hyper:
     """Weight of the contrast on the quiet units (+quiet)."""
     quiet_volume: float = 0.05
     """The spread of those units, as a share of the other units'."""
-    partner_noise: float = 2.0
+    partner_noise: float = 1.5
     """Noise on the neighbour that they are contrasted with, in units of PCA's root mean squared error."""
     kernel_power: float = 1.25
     """That contrast's kernel is (1 + squared distance) to minus this power."""

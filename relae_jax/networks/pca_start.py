@@ -14,6 +14,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
@@ -24,7 +25,7 @@ from relae_jax.networks.principal import NO_WALL
 
 FROZEN = "pca"
 """The flax collection that holds `frozen_arrays`."""
-TOWER_COMPONENTS = 64
+TOWER_COMPONENTS = 96
 """The tower reads this many leading components, and a row's partners are its neighbours in them."""
 MAP_DECODER = (64,)
 VOLUME_PACE = 10
@@ -55,11 +56,22 @@ def frozen_arrays(a: Architecture, fitted: Mapping[str, Any]) -> dict[str, Array
         "rest": fitted["pca_variances"][a.latent :].sum() + 1e-3 * a.features * fitted["pca_variance"],
         "encoder_in": 0.6 * balanced(variances, 1 / 8),
         "encoder_out": 0.75 * spread * room,
-        "tower_in": 1.5 * balanced(variances[:TOWER_COMPONENTS], 1 / 4),
-        "tower_out": (1.5 if a.is_map else 0.3) * spread,
+        "tower_in": 0.5 * balanced(variances[:TOWER_COMPONENTS], 1 / 4),
+        "tower_out": 6 * spread,
         "decoder_in": balanced(variances[: a.latent], 1 / 8),
         "decoder_out": 1.5 * jnp.sqrt(fitted["pca_variance"]) * room,
     }
+
+
+def neighbour_space(x: np.ndarray, fitted: Mapping[str, Any]) -> np.ndarray:
+    """Rows (n, features) as the leading components, evened out a little, among which partners are sought.
+
+    The search is by angle. A constant last column, as long as a typical row, makes length count as well.
+    """
+    variances = fitted["pca_variances"][:TOWER_COMPONENTS] + 1e-3 * fitted["pca_variance"]
+    factors = variances ** -(1 / 8)
+    c = (x - fitted["pca_mean"]) @ (fitted["pca_axes"][:, :TOWER_COMPONENTS] * factors)
+    return np.pad(c, ((0, 0), (0, 1)), constant_values=np.sqrt(np.sum(factors**2 * variances)))
 
 
 class Correction(nn.Module):

@@ -106,8 +106,8 @@ def _features(rows: int, latent: int) -> tuple[dict[str, Any], dict[str, Any], f
 
 
 def _map(rows: int) -> tuple[dict[str, Any], dict[str, Any], float]:
-    network = {"hidden": (256, 256, 256), "batch_size": 256, "learning_rate": 0.005, "weight_decay": 0.1}
-    objective = {"quiet_weight": 1.0, "exaggeration": 3.0, "neighbours": 5, "partner_noise": 0.7}
+    network = {"hidden": (128,) * 5, "batch_size": 256, "learning_rate": 0.01, "weight_decay": 0.02}
+    objective = {"quiet_weight": 1.0, "exaggeration": 2.0, "kernel_power": 1.0, "partner_noise": 1.0}
     return network, objective, min(5000, 35 * math.sqrt(rows))
 
 

@@ -19,7 +19,7 @@ from relae_jax.host.blas import threads_for
 from relae_jax.host.device import policy
 from relae_jax.neighbours import neighbour_graph
 from relae_jax.neighbours.search import bucket
-from relae_jax.networks.pca_start import TOWER_COMPONENTS
+from relae_jax.networks.pca_start import neighbour_space
 from relae_jax.study.plan import Group
 from relae_jax.training import devices
 from relae_jax.training.constants import Arrays
@@ -189,8 +189,8 @@ class Batches:
 
 
 def _leading_components(rows: Rows, fitted: Arrays) -> Rows:
-    axes = fitted["pca_axes"][:, :TOWER_COMPONENTS]
-    blocks = map(rows.features, spans(len(rows), len(axes)))
-    with threads_for(len(axes)):
-        data = Dataset(np.concatenate([(block - fitted["pca_mean"]) @ axes for block in blocks]))
+    width = rows.preprocessor.width
+    blocks = map(rows.features, spans(len(rows), width))
+    with threads_for(width):
+        data = Dataset(np.concatenate([neighbour_space(block, fitted) for block in blocks]))
     return Rows(data, np.arange(len(rows)), fit_preprocessor(data, np.arange(1), "none"))
