@@ -10,12 +10,12 @@ from relae_jax import Study
 
 study = Study(
     latent=64,
-    hidden=(1024,),
+    hidden=(2048,),
     quiet_units=0,
     affinity_weight=30,
-    perplexity=15,
-    batch_size=512,
-    learning_rate=0.005,
+    perplexity=30,
+    batch_size=1024,
+    learning_rate=0.01,
     warmup_epochs=2,
     epochs=50,
     check_every=5,

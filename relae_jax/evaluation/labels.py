@@ -63,8 +63,8 @@ class Labels:
             return local(encoder.training_codes[None, self.positions].astype(np.float32))
         return encode_rows(encoder, self.features)
 
-    def fit_probe(self, codes: Any) -> Probe:
-        return (fit_softmax if self.is_classes else fit_ridge)(codes, self.train)
+    def fit_probe(self, codes: Any, recurring: bool) -> Probe:
+        return fit_softmax(codes, self.train, recurring) if self.is_classes else fit_ridge(codes, self.train)
 
 
 def _as_columns(y: np.ndarray) -> np.ndarray:

@@ -32,10 +32,13 @@ class NoScore(Exception):
 
 
 class Inputs:
-    """What all runs and baselines of a fold share. A `split` is "held_out" or "validation"."""
+    """What all runs and baselines of a fold share. A `split` is "held_out" or "validation".
 
-    def __init__(self, fold: Fold) -> None:
-        self.fold = fold
+    Scoring is `recurring` during training, where every run is scored again at each check.
+    """
+
+    def __init__(self, fold: Fold, recurring: bool = False) -> None:
+        self.fold, self.recurring = fold, recurring
 
     def rows(self, split: str) -> Rows:
         return getattr(self.fold, split)
@@ -114,7 +117,7 @@ class Outputs:
     def probe(self) -> Probe:
         if "distances" not in self.encoder.provides:
             return guess(self.labels.train)
-        return self.labels.fit_probe(self.training_codes())
+        return self.labels.fit_probe(self.training_codes(), self.inputs.recurring)
 
     @once
     def codes(self, split: str) -> Codes:

@@ -16,8 +16,8 @@ from relae_jax.evaluation.lbfgs import minimize
 from relae_jax.host.device import policy
 from relae_jax.neighbours.search import bucket, pad_rows
 
-HOST_VALUES = 1 << 20
-"""From this many rows × units × classes a CPU solves in NumPy, which is quicker and compiles nothing."""
+COMPILED_VALUES = 1 << 20
+"""Below this many rows × units × classes a CPU solves sooner compiled, after a second to compile."""
 SPARSE_SHARE = 0.1
 
 
@@ -40,10 +40,13 @@ class Probe(NamedTuple):
         return outputs if self.units is None else outputs * self.units[0] + self.units[1]
 
 
-def fit_softmax(codes: Any, labels: np.ndarray) -> Probe:
-    """Fit R probes to codes (R, n, latent). `labels` (n,) holds each of 0, ..., classes − 1 at least once."""
+def fit_softmax(codes: Any, labels: np.ndarray, recurring: bool = False) -> Probe:
+    """Fit R probes to codes (R, n, latent). `labels` (n,) holds each of 0, ..., classes − 1 at least once.
+
+    A CPU solves in NumPy, unless the problem is small and so `recurring` that compiling it pays.
+    """
     targets = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
-    if policy().on_cpu and codes[0].size * len(targets) >= HOST_VALUES:
+    if policy().on_cpu and not (recurring and codes[0].size * len(targets) < COMPILED_VALUES):
         return Probe(*over_runs(lambda run: _fit_on_host(run, targets), codes))
     return _fit_runs(_softmax, codes, targets)
 

@@ -35,16 +35,21 @@ def score_stack(
     that the data has no labels for. A run whose codes are not finite scores NaN.
     """
     names, splits = choose("metric", metrics, METRICS), choose("split", splits, PREFIXES)
-    jobs = scoring_jobs(stack, Inputs(fold), names, splits)
-    parts = list(in_parallel([job for _, job in jobs]))
-    return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+    return _scores(stack, Inputs(fold), names, splits)
 
 
 def validation_cost(stack: "Stack", fold: Fold, metric: str) -> np.ndarray:
     """(R,) the metric on validation rows, signed so that lower is better; NaN where it has no value."""
-    scores = score_stack(stack, fold, [metric], ["validation"])
+    scores = _scores(stack, Inputs(fold, recurring=True), [metric], ["validation"])
     values = scores.get(f"val_{metric}", np.full(len(stack), np.nan))
     return -values if METRICS[metric].higher_is_better else values
+
+
+def _scores(
+    stack: "Stack | Embedding", inputs: Inputs, names: Sequence[str], splits: Sequence[str]
+) -> Scores:
+    parts = list(in_parallel([job for _, job in scoring_jobs(stack, inputs, names, splits)]))
+    return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
 
 
 def scoring_jobs(

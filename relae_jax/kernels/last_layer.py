@@ -21,6 +21,7 @@ from relae_jax.host.device import policy
 from relae_jax.kernels.products import einsum
 from relae_jax.kernels.sigmoid import sigmoid
 from relae_jax.losses import cross_entropy, hard_threshold, relate
+from relae_jax.losses.gradients import attach_gradient
 from relae_jax.losses.relations import gram_pull
 
 Errors = tuple[Array, Array]
@@ -113,20 +114,7 @@ def _with_gradient(
 
     def loss(inputs: Any, target: Target) -> tuple[Array, Errors]:
         errors, gradient = errors_and_gradient(*jax.lax.stop_gradient((inputs, target)))
-        return _attach(
-            target.error_weight * errors[0] + target.gram_weight * errors[1], inputs, gradient
-        ), errors
+        total = target.error_weight * errors[0] + target.gram_weight * errors[1]
+        return attach_gradient(total, inputs, gradient), errors
 
     return loss
-
-
-@jax.custom_vjp
-def _attach(value: Array, inputs: Any, gradient: Any) -> Array:
-    """`value`, whose gradient in `inputs` is `gradient`."""
-    return value
-
-
-_attach.defvjp(
-    lambda value, inputs, gradient: (value, gradient),
-    lambda gradient, scale: (None, jax.tree.map(lambda g: scale * g, gradient), None),
-)

@@ -1,4 +1,4 @@
-"""Turns a function that computes its own gradients into one that JAX can differentiate."""
+"""Gives JAX the gradients that a loss computes for itself."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,18 @@ from jax.custom_derivatives import SymbolicZero
 
 Wanted = tuple[bool, bool]
 ValueAndGradients = tuple[Array, list[Array | None]]
+
+
+@jax.custom_vjp
+def attach_gradient(value: Array, inputs: Any, gradient: Any) -> Array:
+    """`value`, whose gradient in the tree `inputs` is `gradient`. For training, which always needs it."""
+    return value
+
+
+attach_gradient.defvjp(
+    lambda value, inputs, gradient: (value, gradient),
+    lambda gradient, scale: (None, jax.tree.map(lambda g: scale * g, gradient), None),
+)
 
 
 def hand_derived(evaluate: Callable[..., ValueAndGradients]) -> Callable[..., Array]:

@@ -28,15 +28,12 @@ def sampled_hashes(
     fold: Fold, inherited: np.ndarray | None = None, with_validation: bool = True
 ) -> np.ndarray:
     """Those of the fold's training and validation rows, or of a sample, and any of an earlier model's."""
-    x, rows = (
-        fold.train.dataset.x,
-        np.concatenate(
-            [fold.train.indices, fold.validation.indices if with_validation else fold.train.indices[:0]]
-        ),
-    )
+    x, rows = fold.train.dataset.x, fold.train.indices
+    if with_validation:
+        rows = np.concatenate([rows, fold.validation.indices])
     most = MOST_ROWS if is_sparse(x) else min(MOST_ROWS, max(256, MOST_VALUES // row_width(x)))
     hashes = row_hashes(x, np.sort(np.random.default_rng(0).permutation(rows)[:most]))
-    return np.union1d(hashes, hashes[:0] if inherited is None else inherited)
+    return np.unique(hashes) if inherited is None else np.union1d(hashes, inherited)
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

@@ -79,7 +79,7 @@ def pca_recipe(given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
 def _quiet_units(given: Mapping[str, Any], rows: int, columns: int, latent: int) -> int:
     if latent in (2, 3) and latent < columns // 2:
         return latent
-    if rows >= FEW_ROWS and columns >= 8 * latent and latent >= 8:
+    if rows >= FEW_ROWS and columns >= 6 * latent and latent >= 8:
         return min(8, latent // 4) if rows >= MANY_ROWS else min(4, latent // 8)
     asked = given.keys() & OF_QUIET_UNITS or "+quiet" in given.get("model", "")
     return max(1, min(4, latent // 8)) if asked else 0

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -11,8 +13,8 @@ from relae_jax.host.device import Policy, use_policy
 
 @pytest.fixture(params=["compiled", "host", "host, many classes"])
 def solver(request, monkeypatch):
-    if request.param != "compiled":
-        monkeypatch.setattr(probe, "HOST_VALUES", 0)
+    if request.param == "compiled":
+        monkeypatch.setattr(probe, "fit_softmax", partial(probe.fit_softmax, recurring=True))
     if request.param == "host, many classes":
         monkeypatch.setattr(preconditioners, "MOST_BLOCK_VALUES", 0)
 
