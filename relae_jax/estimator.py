@@ -199,9 +199,8 @@ def _categories(X: Any, data: Dataset) -> dict[int, Any]:
     found, names = {}, [str(name) for name in getattr(X, "columns", ())]
     for position, column in enumerate(data.columns or ()):
         if column.categories is not None:
-            own = (
-                position if len(names) == data.x.shape[1] else names.index(column.name)
-            )  # vectors spread out
+            has_vectors = len(names) != data.x.shape[1]  # each is spread over several columns
+            own = names.index(column.name) if has_vectors else position
             _, first_rows = np.unique(data.x[:, position], return_index=True)  # NaN sorts last
             found[position] = X.iloc[first_rows[: len(column.categories)], own].array
     return found

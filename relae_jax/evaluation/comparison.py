@@ -188,6 +188,5 @@ def _data_and_splits(name: str, study: Results, data_names: dict[str, str]) -> t
 def _split_hash(data: str, fold: Fold) -> str:
     is_test = fold.held_out.dataset is not fold.train.dataset
     rows = np.sort(fold.held_out.indices).astype(np.int64)
-    return (
-        "s" + xxhash.xxh3_64_hexdigest(f"{data} {is_test}".encode() + rows.tobytes())[:11]
-    )  # never a number
+    digest = xxhash.xxh3_64_hexdigest(f"{data} {is_test}".encode() + rows.tobytes())
+    return "s" + digest[:11]  # never a number

@@ -8,6 +8,7 @@ For y = output(h W + b), G = y yᵀ and the cut τ at threshold t,
 M is symmetric, so one product does the work of the two that autodiff makes.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -86,13 +87,23 @@ def _similarities(rows: Array, form: Form) -> Array:
     return einsum("id,jd->ij", rows, rows, form.precision)
 
 
+def _sum_of_squares(values: Array) -> Array:
+    """A CPU would store all `values` (n, m) before it summed them. Eight parts are added as they are made."""
+    if not policy().on_cpu:
+        return jnp.sum(values**2)
+    parts = math.gcd(len(values), 8)
+    size = len(values) // parts
+    partial_sums = sum(values[i * size : (i + 1) * size] ** 2 for i in range(parts))
+    return jnp.sum(jax.lax.optimization_barrier(partial_sums))
+
+
 def _plain(logits: Array, target: Target, form: Form) -> tuple[Errors, Array]:
     """Both errors, and the weighted loss's gradient in the logits."""
     x, t = target.x, target.threshold
     y = sigmoid(logits) if form.output == "sigmoid" else logits
     slope = y * (1 - y) if form.output == "sigmoid" else 1.0
     if form.loss == "squared":
-        error, gradient = jnp.sum((y - x) ** 2), 2 * target.error_weight * (y - x) * slope
+        error, gradient = _sum_of_squares(x - y), 2 * target.error_weight * (y - x) * slope
     else:
         error, gradient = cross_entropy(x, logits) * float(x.size), target.error_weight * (y - x)
     if (relation := form.relation) is None:
@@ -104,7 +115,7 @@ def _plain(logits: Array, target: Target, form: Form) -> tuple[Errors, Array]:
     residual = hard_threshold(gram, t) - hard_threshold(wanted, t)
     pull = 4 * target.gram_weight * gram_pull(gram, wanted, t, form.revive)
     (gram_gradient,) = to_y(einsum("ij,jd->id", pull, rows, form.precision))
-    return (error, jnp.sum(residual**2)), gradient + gram_gradient * slope
+    return (error, _sum_of_squares(residual)), gradient + gram_gradient * slope
 
 
 def _with_gradient(

@@ -6,10 +6,8 @@ from jax import Array, lax
 
 from relae_jax.host.device import policy
 
-_ROUNDER, _ROUNDER_BITS = (
-    1.5 * 2**23,
-    0x4B400000,
-)  # added to a float32, it leaves a whole number in the low bits
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
+"""Added to a float32, it leaves a whole number in the low bits."""
 _POWER_OF_TWO = (0.9999993, 0.6931218, 0.24024745, 0.05591786, 0.0095701)  # 2ᶠ on [−½, ½], lowest power first
 
 

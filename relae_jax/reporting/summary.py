@@ -63,9 +63,8 @@ def _lines(table: tables.Table, wrap: bool = False) -> list[str]:
             cells.isetitem(place, cells.iloc[:, place].str.replace(" ± .*", "", regex=True))
     blocks = cells.to_string(line_width=WIDTH).split("\n\n")
     text = "\n\n".join(blocks if wrap else blocks[:1])
-    lines = [
-        line.rstrip().removesuffix("\\").rstrip() for line in text.splitlines()
-    ]  # pandas marks a break so
+    # pandas marks a break with a backslash.
+    lines = [line.rstrip().removesuffix("\\").rstrip() for line in text.splitlines()]
     if len(shown) < len(table.text) or (len(blocks) > 1 and not wrap):
         lines.append("(shortened; the results table has every run and score)")
     return lines

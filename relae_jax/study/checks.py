@@ -68,9 +68,8 @@ def check_value(name: str, value: Any) -> Any:
     if name in DATA_OPTIONS and name != "label" and isinstance(value, str) and value == "none":
         return FIELDS[name].default
     if name == "data" or (name in DATA_OPTIONS and FIELDS[name].type != int | None):
-        return (
-            tuple(value) if name != "data" and isinstance(value, list) else value
-        )  # the readers check these
+        # The readers check these.
+        return tuple(value) if name != "data" and isinstance(value, list) else value
     value = _convert(name, value, FIELDS[name].type if name in FIELDS else _own_kind(name, value))
     if name in ("epochs", "pretrain_epochs") and value is not None:
         check_limit("epochs", value)

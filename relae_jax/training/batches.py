@@ -139,9 +139,8 @@ class Batches:
         graph = self._graph(rows, position, count)
         if model.neighbourhoods and not model.paired:
             return np.column_stack([order, graph.take(order, axis=0)])
-        turns = generator.integers(count, size=(size, 1)) + np.arange(
-            companions(self.group)
-        )  # a partner first
+        partner = generator.integers(count, size=(size, 1))
+        turns = partner + np.arange(companions(self.group))
         return np.column_stack([order, graph[order[:, None], turns % count]])
 
     def _graph(self, rows: Rows, position: int, count: int) -> np.ndarray:
@@ -159,9 +158,8 @@ class Batches:
         if self.placement == "streamed":
             return None
         count = int(self._starts[-1])
-        count = (
-            bucket(count) if self.bytes <= PREPARED_BYTES else count
-        )  # so folds of about one size compile once
+        if self.bytes <= PREPARED_BYTES:
+            count = bucket(count)  # so folds of about one size compile once
         rows = np.zeros((count, folds[0].preprocessor.width), np.float32)
         for fold, start in zip(folds, self._starts, strict=False):
             for span in spans(len(fold.train), rows.shape[1]):

@@ -90,9 +90,8 @@ def close_epoch(
     steady = (values["tolerance"] > 0) & (jnp.abs(loss - before.loss) <= values["tolerance"])
     calm = jnp.where(steady, before.calm + 1, 0)
     status = jnp.where(calm >= values["patience"], CONVERGED, before.status)
-    state = RunState(
-        after, jnp.where(epoch < 0, jnp.inf, loss), calm, status
-    )  # pretraining's loss is another
+    loss = jnp.where(epoch < 0, jnp.inf, loss)  # pretraining's loss is another
+    state = RunState(after, loss, calm, status)
     running = before.status == RUNNING
     frozen = before._replace(status=jnp.where(running, DIVERGED, before.status))
     return jax.tree.map(lambda new, old: jnp.where(running & sound, new, old), state, frozen)

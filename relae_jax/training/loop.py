@@ -30,7 +30,7 @@ CHECKPOINT_SHARE = 0.02
 """The next checkpoint is due once the last one's cost is this share of the time since."""
 COMPILE_OPERATIONS = {"cpu": 3e11, "gpu": 1e14, "tpu": 1e14}
 """About what a device gets done in the time that compiling a new shape takes."""
-SHARD_BYTES = 32 << 20
+SHARD_BYTES = 48 << 20
 """On a CPU, runs whose working sets fit in about this many bytes train together; more are slower."""
 
 
@@ -139,9 +139,8 @@ class GroupTrainer:
     def choose_shape(self) -> ChunkShape:
         device, running = policy(), self.host.running
         folds = self.group.fold_of[running] if running.any() else self.group.fold_of
-        cached = (
-            device.on_cpu and self.batches.placement != "streamed"
-        )  # each shard would read the rows again
+        # Streamed rows would be read again for each shard.
+        cached = device.on_cpu and self.batches.placement != "streamed"
         widest = SHARD_BYTES // self.need.working if cached else len(folds)
         if device.on_cpu and jax.device_count() == 1:
             return shape_for_threads(folds, device.cores, self.most_runs, widest)
