@@ -183,6 +183,8 @@ class Hyper:
     """The spread of those units, as a share of the other units'."""
     partner_noise: float = 1.5
     """Noise on the neighbour that they are contrasted with, in units of PCA's root mean squared error."""
+    partner_warp: float = 0.0
+    """For images: that neighbour's random affine distortion, and its shift in quarters of the height."""
     kernel_power: float = 1.25
     """That contrast's kernel is (1 + squared distance) to minus this power."""
     exaggeration: float = 1.0

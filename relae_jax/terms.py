@@ -10,7 +10,8 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 
 from relae_jax import losses
-from relae_jax.core.corruptions import add_noise
+from relae_jax.core.calling import is_off
+from relae_jax.core.corruptions import add_noise, move
 from relae_jax.core.forward import ForwardPass
 from relae_jax.core.model import Term
 from relae_jax.core.objective import gram_error, reconstruction_error
@@ -169,8 +170,7 @@ def quiet_contrast(forward: ForwardPass) -> Array:
     """
     values, code = forward.values, forward.posterior[0][: len(forward.x)]
     loud = max(0, code.shape[1] - values["quiet_units"])
-    pca_error = jnp.sqrt(values["pca_unexplained"] * values["pca_variance"])
-    partners = add_noise(forward.key, forward.rows[:, 1], values["partner_noise"], pca_error)
+    partners = _disturbed_neighbours(forward)
     if forward.network.architecture.quiet_units:
         both = jnp.concatenate([code[:, loud:], forward.bound.module.quiet_code(partners)])
     else:
@@ -189,6 +189,15 @@ def quiet_contrast(forward: ForwardPass) -> Array:
         attraction += (values["exaggeration"] - 1) * early
     contrast = losses.neighbour_contrast(*jnp.split(both, 2), values["kernel_power"], attraction)
     return at_pca_error(forward, contrast + penalty)
+
+
+def _disturbed_neighbours(forward: ForwardPass) -> Array:
+    values, rows, shape = forward.values, forward.rows[:, 1], forward.network.architecture.shape
+    if not is_off(warp := values["partner_warp"]):
+        key = jax.random.fold_in(forward.key, 1)
+        rows = move(key, rows.reshape(-1, *shape), warp, warp * shape[0] / 4, 0.0, 0.0).reshape(rows.shape)
+    pca_error = jnp.sqrt(values["pca_unexplained"] * values["pca_variance"])
+    return add_noise(forward.key, rows, values["partner_noise"], pca_error)
 
 
 def layout(forward: ForwardPass) -> Array:
@@ -232,7 +241,15 @@ QUIET_CONTRAST = Term(
     "quiet_contrast",
     quiet_contrast,
     "quiet_weight",
-    settings=("quiet_units", "quiet_volume", "partner_noise", "kernel_power", "exaggeration", "decay_epochs"),
+    settings=(
+        "quiet_units",
+        "quiet_volume",
+        "partner_noise",
+        "partner_warp",
+        "kernel_power",
+        "exaggeration",
+        "decay_epochs",
+    ),
     fit=PRINCIPAL_COMPONENTS,
 )
 LAYOUT = Term("layout", layout, "layout_weight", fit=PRINCIPAL_COMPONENTS)

@@ -26,7 +26,7 @@ from relae_jax.study.study import Study
 from relae_jax.study.warm_start import WarmStart
 from relae_jax.terms import GRAM
 
-SWITCHES = ("clip_norm", "dropout", "warmup_epochs")
+SWITCHES = ("clip_norm", "dropout", "warmup_epochs", "partner_warp")
 """With the corruptions' strengths, the numbers that stay out of the program where they are 0 in every run."""
 
 

@@ -16,7 +16,15 @@ SMALL, FEATURES, MAP = "rdae+affinity", "rdae+affinity+quiet", "rdae+quiet+layou
 
 DENSE_ONLY = ("tied", "pretrain_epochs", "depth", "width_rule")
 OF_KNN_RAE = ("neighbour_weight", "contrast_share", "neighbour_share", "kernel", "temperature")
-OF_QUIET_UNITS = ("neighbours", "tower", "quiet_weight", "quiet_volume", "partner_noise", "kernel_power")
+OF_QUIET_UNITS = (
+    "neighbours",
+    "tower",
+    "quiet_weight",
+    "quiet_volume",
+    "partner_noise",
+    "partner_warp",
+    "kernel_power",
+)
 FEW_ROWS, MANY_ROWS, WIDE_CODE = 1000, 30_000, 64
 WARM_UP_SHARE, CHECKS = 0.05, 8
 

@@ -49,6 +49,7 @@ def check_together(parts: Parts, settings: dict[str, Any], data: Dataset, data_n
     if not data.is_images:
         corruptions = active_corruptions(parts.model.strengths, settings)
         spatial = [name for c in corruptions if c.images for name in c.strengths if settings[name]]
+        spatial += ["partner_warp"] if settings["partner_warp"] else []
         if spatial or settings["network"] == "conv":
             raise InputError(f"{[*spatial, 'the conv network'][0]} needs images, but {data_name} is a table")
 

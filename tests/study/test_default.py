@@ -136,6 +136,16 @@ def test_quiet_units_are_faint_and_survive_a_file(tmp_path):
     assert 0.02 < code[:, -1].std() / code[:, :-1].std() < 0.15
 
 
+def test_a_warped_partner_changes_the_quiet_units_of_images_only():
+    study = Study(data="digits", latent=8, hidden=(16,), tower=(16,), epochs=1, guard=False)
+    runs = train(study.replace(sweep={"partner_warp": [0, 0.2]}), progress=False)
+    x = relae_jax.load_data("digits").x[:50]
+    plain, warped = (runs.model(run).encode(x)[:, -1] for run in (0, 1))
+    assert np.abs(plain - warped).mean() > 0.01 * plain.std()
+    with pytest.raises(relae_jax.InputError, match="partner_warp needs images"):
+        trained(partner_warp=0.1)
+
+
 def test_a_map_keeps_more_neighbours_than_pca():
     x = relae_jax.load_data("digits").x[:500].reshape(500, -1)
     code = RelationalAutoencoder(2, hidden=(64, 64), batch_size=64, epochs=40).fit_transform(x)
