@@ -28,7 +28,7 @@ def read_study(name):
 
 
 def values(study, name):
-    return study.sweep[name] if name in study.sweep else [study.settings[name]]
+    return {run[name] for run in study.combinations()}
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
     assert main(["evaluate", str(tmp_path), "--config", path, "--report" if report else "--no-report"]) == 0
 
     table = pd.read_csv(tmp_path / "results.csv")
-    named = "model" in {*study.settings, *study.sweep}
+    named = "model" in {*study.settings, *study.axes}
     models = values(study, "model") if named else table["model"][:1]
     assert set(table["model"]) == {*models, *baselines, "majority", "raw", "pca"}
     assert (table["status"] == "done").all()
@@ -76,21 +76,19 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
 def test_a_papers_config_names_its_data_and_relies_on_no_default(name):
     study = read_study(name)
     assert all(map(is_name, values(study, "data")))
-    stated = study.settings.keys() | study.sweep.keys()
+    stated = {*study.settings, *study.axes}
     read = set().union(*(get_model(model).settings for model in values(study, "model")))
-    assert (NETWORK | TRAINING | read) - stated <= {
-        "threshold",
-        "gram_gradient",
-    }  # the quantile stands for the first
+    # The quantile stands for the threshold.
+    assert (NETWORK | TRAINING | read) - stated <= {"threshold", "gram_gradient"}
     assert stated & {"hidden", "depth"}
 
 
 @pytest.mark.parametrize("paper", ["relational", "wasserstein"])
 def test_the_configs_of_one_paper_train_alike(paper):
-    studies = [read_study(name) for name in PAPERS if name.startswith(paper)]
+    studies = [read_study(name) for name in PAPERS if name.startswith(paper) and "rates" not in name]
     assert len(studies) >= 3
     for setting in (NETWORK | TRAINING) - {"latent", "code_activation"}:
-        assert set.intersection(*(set(values(study, setting)) for study in studies)), setting
+        assert set.intersection(*(values(study, setting) for study in studies)), setting
 
 
 @pytest.mark.parametrize("name", ["relational/alpha_mnist.py", "relational/alpha_cifar10.py"])

@@ -3,7 +3,7 @@
     python train.py configs/relational/rates.py --out runs/relational_rates
     python evaluate.py runs/relational_rates
 
-`relae_jax.protocols.RATES` holds the rate with the least validation MSE.
+A model takes the lowest rate whose validation MSE is within 1% of its best. docs/papers.md lists them.
 """
 
 from relae_jax import Study

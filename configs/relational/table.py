@@ -3,8 +3,7 @@
     python train.py configs/relational/table.py --out runs/relational_table
     python evaluate.py runs/relational_table
 
-The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
-takes minutes on a CPU. There, expect each relational model to classify about as well as its base.
+docs/papers.md gives the results, and the flags for a size that suits a CPU.
 """
 
 from relae_jax import Study

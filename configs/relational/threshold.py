@@ -3,9 +3,7 @@
     python train.py configs/relational/threshold.py --out runs/relational_threshold
     python evaluate.py runs/relational_threshold --config configs/relational/threshold.py
 
-The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
-takes minutes on a CPU. There, expect the cut to matter little, until a high one leaves too few
-similarities.
+docs/papers.md gives the results, and the flags for a size that suits a CPU.
 """
 
 from relae_jax import Study
@@ -14,7 +12,7 @@ from relae_jax.protocols import RELATIONAL
 study = Study(
     **RELATIONAL,
     validation=0.1,
-    # Not in the paper. The rate was chosen for bae, on validation rows.
+    # Not in the paper. rates.py chooses this rate for rae, on validation rows.
     learning_rate=30,
     sweep={
         "data": ["mnist", "cifar10"],

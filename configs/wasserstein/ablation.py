@@ -3,8 +3,7 @@
     python train.py configs/wasserstein/ablation.py --out runs/wasserstein_ablation
     python evaluate.py runs/wasserstein_ablation --config configs/wasserstein/ablation.py
 
-The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
-takes minutes on a CPU. There, expect no gain in accuracy at any weight, and a loss at 100.
+docs/papers.md gives the results, and the flags for a size that suits a CPU.
 """
 
 from relae_jax import Study

@@ -3,8 +3,7 @@
     python train.py configs/wasserstein/depth_width.py --out runs/wasserstein_depth_width
     python evaluate.py runs/wasserstein_depth_width
 
-The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
-takes minutes on a CPU. There, expect shallow networks to do best, and the width to matter little.
+docs/papers.md gives the results, and the flags for a size that suits a CPU.
 """
 
 from relae_jax import Study

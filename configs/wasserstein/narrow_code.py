@@ -3,8 +3,7 @@
     python train.py configs/wasserstein/narrow_code.py --out runs/wasserstein_narrow_code
     python evaluate.py runs/wasserstein_narrow_code --config configs/wasserstein/narrow_code.py
 
-The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
-takes minutes on a CPU. There, expect AE-WD to be level with B-AE.
+docs/papers.md gives the results, and the flags for a size that suits a CPU.
 """
 
 from relae_jax import Study

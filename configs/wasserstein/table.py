@@ -3,8 +3,7 @@
     python train.py configs/wasserstein/table.py --out runs/wasserstein_table
     python evaluate.py runs/wasserstein_table --config configs/wasserstein/table.py
 
-The full protocol wants a GPU, and has not been run; docs/papers.md has flags for a smaller one that
-takes minutes on a CPU. There, expect no significant difference between the methods.
+docs/papers.md gives the results.
 """
 
 from relae_jax import Study

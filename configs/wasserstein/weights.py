@@ -1,7 +1,9 @@
 """The weights of AE-WD's three rivals, over the range that `ablation.py` gives to its own.
 
-python train.py configs/wasserstein/weights.py --out runs/wasserstein_weights
-python evaluate.py runs/wasserstein_weights
+    python train.py configs/wasserstein/weights.py --out runs/wasserstein_weights
+    python evaluate.py runs/wasserstein_weights
+
+docs/papers.md gives the results.
 """
 
 from relae_jax import Study

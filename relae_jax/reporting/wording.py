@@ -38,12 +38,12 @@ def number(column: str, value: float, like: float | None = None, sign: str = "")
     if not math.isfinite(value):
         return ""
     if in_percent(column):
-        return f"{100 * value:{sign}.2f}"
+        return f"{100 * value:{sign}z.2f}"
     size = abs(value if like is None or not math.isfinite(like) else like) or 1
     if size < 1e-5 or abs(value) >= 1e6:
-        return f"{value:{sign}.2e}"
+        return f"{value:{sign}z.2e}"
     decimals = 3 if about(column).style == "fraction" else max(0, 2 - math.floor(math.log10(size)))
-    return f"{value:{sign}.{decimals}f}"
+    return f"{value:{sign}z.{decimals}f}"
 
 
 def score(column: str, value: float) -> str:
