@@ -117,8 +117,8 @@ def with_own_defaults(model: Model, defaults: dict[str, Any]) -> Model:
     defaults = {**inherited, **model.defaults, **defaults}
     if taken := sorted(defaults.keys() & DataOptions.__dataclass_fields__.keys()):
         raise InputError(f"{taken[0]} is a built-in setting; give yours another name")
-    if missing := sorted(own - defaults.keys() - set(STATISTICS)):
-        raise InputError(f"give {missing[0]} a default, as in register_model(name, model, {missing[0]}=1.0)")
     if hidden := sorted(own.intersection(STATISTICS)):
         raise InputError(f"{hidden[0]} is a statistic of the training rows; give the setting another name")
+    if missing := sorted(own - defaults.keys()):
+        raise InputError(f"give {missing[0]} a default, as in register_model(name, model, {missing[0]}=1.0)")
     return replace(model, defaults=defaults)

@@ -135,7 +135,7 @@ class Hyper:
     clip_norm: float = 0.0
     """The gradient is shortened to this length where it is longer. 0: never."""
     dropout: float = 0.0
-    """Share of a dense network's hidden units that each step drops."""
+    """Share of the hidden units that each step drops, in the dense and pca networks."""
     decay_epochs: float | None = None
     """Length of the schedule. Unset: the epochs that the study was started with."""
     warmup_epochs: float = 0.0

@@ -11,7 +11,7 @@ from jax import Array
 
 from relae_jax import losses
 from relae_jax.core.calling import is_off
-from relae_jax.core.corruptions import add_noise, move
+from relae_jax.core.corruptions import add_noise, as_images, move
 from relae_jax.core.forward import ForwardPass
 from relae_jax.core.model import Term
 from relae_jax.core.objective import gram_error, reconstruction_error
@@ -20,7 +20,10 @@ from relae_jax.errors import InputError
 
 QUIET_RADIUS = 8
 """The contrast sees each quiet unit with this standard deviation, whatever its volume."""
-EXAGGERATED_SHARE, LAYOUT_ROWS = 0.7, 128
+EXAGGERATED_SHARE = 0.7
+"""The share of the schedule over which `exaggeration` eases to 1."""
+LAYOUT_ROWS = 128
+"""The layout term compares at most this many rows of a batch."""
 
 
 def fit_threshold(sample: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,9 +89,8 @@ def kl(forward: ForwardPass) -> Array:
 def contraction(forward: ForwardPass) -> Array:
     network, bound = forward.network, forward.network.bind(forward.params)
     if not network.is_dense:
-        return forward.per_row(
-            losses.contraction(lambda x: network.encode(forward.params, x), forward.inputs)
-        )
+        norm = losses.contraction(lambda x: network.encode(forward.params, x), forward.inputs)
+        return forward.per_row(norm)
     norm = losses.contraction(
         lambda first: network.activate_code(bound.module.after_first_layer(first)),
         bound.module.up(0, bound.first_input(forward.inputs)),
@@ -194,8 +196,8 @@ def quiet_contrast(forward: ForwardPass) -> Array:
 def _disturbed_neighbours(forward: ForwardPass) -> Array:
     values, rows, shape = forward.values, forward.rows[:, 1], forward.network.architecture.shape
     if not is_off(warp := values["partner_warp"]):
-        key = jax.random.fold_in(forward.key, 1)
-        rows = move(key, rows.reshape(-1, *shape), warp, warp * shape[0] / 4, 0.0, 0.0).reshape(rows.shape)
+        key, images = jax.random.fold_in(forward.key, 1), as_images(rows, shape, "partner_warp")
+        rows = move(key, images, warp, shift=warp * shape[0] / 4, crop=0.0, flip=0.0).reshape(rows.shape)
     pca_error = jnp.sqrt(values["pca_unexplained"] * values["pca_variance"])
     return add_noise(forward.key, rows, values["partner_noise"], pca_error)
 

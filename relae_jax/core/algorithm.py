@@ -145,8 +145,9 @@ class Algorithm:
 
         joint = _without(state.params, apart)
         (loss, (terms, buffers)), gradient = jax.value_and_grad(total, has_aux=True)(joint)
-        optimizer, search = self.optimizer.at(values, state.time), {"value_fn": lambda p: total(p)[0]}
-        joint, moments = descend(optimizer, state.optimizer, joint, gradient, clip, value=loss, **search)
+        optimizer = self.optimizer.at(values, state.time)
+        line_search = {"value": loss, "value_fn": lambda params: total(params)[0]}
+        joint, moments = descend(optimizer, state.optimizer, joint, gradient, clip, **line_search)
         params, term_moments = _merged(state.params, joint), dict(apart)
 
         for term in (term for term in self.model.terms if term.name in apart):  # such as an adversary
@@ -160,7 +161,8 @@ class Algorithm:
             value, own_gradient = jax.value_and_grad(own_loss)(own)
             own, term_moments[term.name] = descend(optimizer, apart[term.name], own, own_gradient, clip)
             params = _merged(params, {"terms": {term.name: own}})
-            terms |= {f"{term.name}_own": value} if term.own_loss else {}
+            if term.own_loss:
+                terms[term.own_curve] = value
 
         after = replace(
             state, params=params, optimizer=moments, term_optimizers=term_moments, buffers=buffers
@@ -179,7 +181,7 @@ class Algorithm:
         """A step's loss and terms, with no update and no dropout."""
         forward = self.forward(state, key, batch, values, training=False)
         loss, terms = objective(self.model, forward)
-        own = {f"{t.name}_own": scalar_loss(t.own_loss, t, forward) for t in self.model.terms if t.own_loss}
+        own = {t.own_curve: scalar_loss(t.own_loss, t, forward) for t in self.model.terms if t.own_loss}
         return loss, terms | own
 
     def encode(self, state: State, x: Any) -> Array:

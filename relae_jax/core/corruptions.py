@@ -43,10 +43,17 @@ def corrupt(
     """
     for corruption in active_corruptions(strengths, values):
         own = [values[name] if name in strengths else 0.0 for name in corruption.strengths]
-        rows = x.reshape(len(x), *shape) if corruption.images else x
+        rows = as_images(x, shape, " or ".join(corruption.strengths)) if corruption.images else x
         own_key = jax.random.fold_in(key, corruption.stream)
         x = call(corruption.apply, own_key, rows, *own, offered=values).reshape(x.shape)
     return x
+
+
+def as_images(x: Array, shape: tuple[int, ...], setting: str) -> Array:
+    """Flat rows (n, features) as (n, height, width, channels), for a `setting` that needs them so."""
+    if len(shape) != 3:
+        raise InputError(f"{setting} needs images, but a row has the shape {shape}")
+    return x.reshape(len(x), *shape)
 
 
 def register_corruption(

@@ -146,8 +146,9 @@ def encoder_pass(
     keys, x = jax.random.split(key, 4), batch.rows[:, 0]
     inputs = x
     if model.paired is True:
-        apart = jax.random.uniform(keys[PARTNERS], (len(x), 1)) < values.get("neighbour_share", 1.0)
-        inputs = jnp.concatenate([x, jnp.where(apart, batch.rows[:, 1], x)])
+        draws = jax.random.uniform(keys[PARTNERS], (len(x), 1))
+        gets_neighbour = draws < values.get("neighbour_share", 1.0)
+        inputs = jnp.concatenate([x, jnp.where(gets_neighbour, batch.rows[:, 1], x)])
     inputs = corrupt(keys[CORRUPTION], inputs, network.architecture.shape, model.strengths, values)
     bound = network.bind(params, keys[DROPOUT], values["dropout"]) if training else network.bind(params)
     code, log_variance = posterior = bound.posterior(inputs)

@@ -53,9 +53,8 @@ def as_batch(
     rows = jnp.asarray(as_flat_rows(x, architecture))
     positions = jnp.arange(len(rows))[:, None]
     if model.paired or model.neighbourhoods:
-        positions = jnp.hstack(
-            [positions, _nearest(rows, settings["neighbours"] if model.neighbourhoods else 1)]
-        )
+        count = settings["neighbours"] if model.neighbourhoods else 1
+        positions = jnp.hstack([positions, _nearest(rows, count)])
     if y is None:
         return Batch(rows[positions])
     if len(y) != len(rows):

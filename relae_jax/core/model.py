@@ -71,6 +71,11 @@ class Term:
     def trains_apart(self) -> bool:
         return bool(self.own_loss or self.optimizer)
 
+    @property
+    def own_curve(self) -> str:
+        """The name under which `own_loss` is reported."""
+        return f"{self.name}_own"
+
     def multiplier(self, values: Mapping[str, Any]) -> Array | float:
         weight = values[self.weight] if self.weight else 1.0
         return weight * (1 - values[self.complement]) if self.complement else weight
@@ -119,7 +124,7 @@ class Model:
         if self.corruptions != "all":
             listed = (self.corruptions,) if isinstance(self.corruptions, str) else tuple(self.corruptions)
             object.__setattr__(self, "corruptions", listed)
-        names = [*(term.name for term in self.terms), *(f"{t.name}_own" for t in self.terms if t.own_loss)]
+        names = [*(term.name for term in self.terms), *(t.own_curve for t in self.terms if t.own_loss)]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two terms of this model are called {repeated[0]!r}; rename one")
 
@@ -163,5 +168,5 @@ class Model:
     @property
     def curves(self) -> tuple[str, ...]:
         """The names of the losses that a step reports."""
-        own = (f"{term.name}_own" for term in self.terms if term.own_loss)
+        own = (term.own_curve for term in self.terms if term.own_loss)
         return (*(term.name for term in self.terms if term.loss), *own)

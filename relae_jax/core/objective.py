@@ -31,9 +31,8 @@ def reconstruction_error(forward: ForwardPass) -> Array:
 def gram_error(forward: ForwardPass) -> Array:
     """How far the thresholded similarities between rows move, in the run's units."""
     values = forward.values
-    x, x_hat = (
-        losses.relate(rows, values["relation"], values["mean"]) for rows in (forward.x, forward.x_hat)
-    )
+    x = losses.relate(forward.x, values["relation"], values["mean"])
+    x_hat = losses.relate(forward.x_hat, values["relation"], values["mean"])
     revive = values["gram_gradient"] == "reviving"
     return _gram_scale(forward) * losses.gram_loss(x, x_hat, values["cut"], revive=revive)
 

@@ -39,9 +39,8 @@ def shortcut_holds(model: Model, likelihood: Likelihood, settings: Mapping[str, 
 @cache
 def _agree(form: Form, likelihood: Likelihood, units: str, definitions: tuple[Any, ...]) -> bool:
     """Compare both forms' values and gradients on a tiny batch. `definitions` only key the cache."""
-    x, logits = (
-        np.sin(np.arange(70, dtype=np.float32) ** 2).reshape(2, 7, 5) * np.array([[[0.5]], [[2]]], "f") + 0.5
-    )
+    waves = np.sin(np.arange(70, dtype=np.float32) ** 2).reshape(2, 7, 5)
+    x, logits = 0.5 + 0.5 * waves[0], 0.5 + 2 * waves[1]
     values = {"loss": form.loss, "units": units, "relation": form.relation, "mean": x.mean(axis=0)}
     values |= {"cut": {"dot": 1.4, "cosine": 0.75}.get(form.relation or "", 0.02)}
     values |= {"gram_gradient": "reviving" if form.revive else "literal"}
@@ -56,7 +55,7 @@ def _agree(form: Form, likelihood: Likelihood, units: str, definitions: tuple[An
         return objective(model, forward)[0]
 
     def both(logits: Array) -> list[Array]:
-        return [jnp.append(*jax.value_and_grad(loss)(logits, form)) for form in ("plain", "autodiff")]
+        return [jnp.append(*jax.value_and_grad(loss)(logits, how)) for how in ("plain", "autodiff")]
 
     with ThreadPoolExecutor(1) as thread:  # which is outside any trace of the caller's
         shortcut, definition = thread.submit(jax.jit(both, compiler_options=QUICK_COMPILE), logits).result()

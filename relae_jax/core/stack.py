@@ -41,8 +41,9 @@ class CodeChanges:
         """The changed code (n, latent). No row has a label."""
         a = network.architecture
         batch = Batch(x[:, None], jnp.zeros((len(x), *a.label_shape), a.label_type), jnp.zeros(len(x), bool))
-        given = Values(values, self.settings), jax.random.key(0), time
-        return encoder_pass(self.model, network, LIKELIHOODS["squared"], weights, batch, *given, False).code
+        offered, key = Values(values, self.settings), jax.random.key(0)
+        likelihood = LIKELIHOODS["squared"]  # a stand-in: the pass stops before the decoder
+        return encoder_pass(self.model, network, likelihood, weights, batch, offered, key, time, False).code
 
     def encode_stored(self, network: Network, weights: Weights, x: Array) -> Array:
         """`encode` for weights as stored: with their `values` and `time`, and all as dictionaries."""
@@ -78,7 +79,7 @@ class Stack:
 
     def __getitem__(self, runs: Any) -> "Stack":
         """The runs at a slice or an array of positions."""
-        return replace(self, params=jax.tree.map(lambda leaf: leaf[runs], self.params))
+        return replace(self, params=trees.take(self.params, runs))
 
     @property
     def latent(self) -> int:

@@ -36,3 +36,9 @@ def take(tree: Any, positions: Any) -> Any:
 def assign(tree: Any, positions: Any, values: Any) -> None:
     for leaf, value in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
         leaf[positions] = value
+
+
+def copy_overlap(target: np.ndarray, source: np.ndarray) -> None:
+    """Copy the leading corner that two arrays of one rank have in common."""
+    common = tuple(map(slice, np.minimum(target.shape, source.shape)))
+    target[common] = source[common]

@@ -1,1 +1,1 @@
-"""The machine that the program runs on: its files, cores and memory."""
+"""The machine that the program runs on: its files, cores, devices and memory, and what tracing tells."""

@@ -70,10 +70,9 @@ def operations(program: Program) -> float:
     total = 0.0
     for equation in _bare(program).eqns:
         if equation.primitive.name == "dot_general":
-            summed = (
-                equation.invars[0].aval.shape[axis] for axis in equation.params["dimension_numbers"][0][0]
-            )
-            total += 2.0 * math.prod(summed) * math.prod(equation.outvars[0].aval.shape)
+            (summed_axes, _), _ = equation.params["dimension_numbers"]
+            summed = math.prod(equation.invars[0].aval.shape[axis] for axis in summed_axes)
+            total += 2.0 * summed * math.prod(equation.outvars[0].aval.shape)
         total += equation.params.get("length", 1) * sum(map(operations, _inner(equation)))
     return total
 
@@ -103,9 +102,8 @@ def _content(array: Any) -> bytes:
 def _options(equation: Any) -> str:
     """A call's options hold the names of functions, so only its numbers count, such as a loop's length."""
     is_call = bool(_inner(equation))
-    return _ADDRESS.sub(
-        "", str({k: v for k, v in equation.params.items() if not is_call or isinstance(v, int)})
-    )
+    options = {k: v for k, v in equation.params.items() if not is_call or isinstance(v, int)}
+    return _ADDRESS.sub("", str(options))
 
 
 def _hash(*parts: str | bytes) -> str:

@@ -27,7 +27,9 @@ def neighbour_contrast(
     """
     a, b = paired_rows(codes_a, codes_b)
     apart = attraction * jnp.mean(jnp.log1p(jnp.sum((a - b) ** 2, 1)))
-    return 2 * apart + _repulsion(a, b) if power is None else power * apart + _repulsion(a, b, power)
+    if power is None:  # a square needs no logarithm
+        return 2 * apart + _repulsion(a, b)
+    return power * apart + _repulsion(a, b, power)
 
 
 @jax.jit

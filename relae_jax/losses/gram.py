@@ -47,8 +47,9 @@ def gram_loss(
     x, x_hat = as_rows(x, widen=False), as_rows(x_hat, widen=False)
     if len(x) != len(x_hat):
         raise InputError(f"the two batches must have as many rows, but have {len(x)} and {len(x_hat)}")
-    dtype, (n, d) = jnp.promote_types(x.dtype, x_hat.dtype), (len(x), max(x.shape[1], x_hat.shape[1]))
-    if jnp.ndim(0 if threshold is None else threshold):
+    n, d = len(x), max(x.shape[1], x_hat.shape[1])
+    dtype = jnp.promote_types(x.dtype, x_hat.dtype)
+    if threshold is not None and jnp.ndim(threshold):
         raise InputError("the threshold must be one number; use jax.vmap for several")
     if block_size is None:
         block_size = CPU_BLOCK if policy().on_cpu else ACCELERATOR_BLOCK

@@ -127,9 +127,8 @@ def _search(queries: Any, references: Any, offsets: Any, k: int, exclude_self: b
     step, found = min(QUERY_TILE, bucket(len(queries))), []
     for start in range(0, max(1, len(queries)), step):
         own = np.arange(start, start + step, dtype=np.int32) if exclude_self else np.full(step, -1, np.int32)
-        found.append(
-            _search_tile(pad_rows(queries[start : start + step], step), own, tiled, tiled_offsets, k)[1]
-        )
+        tile = pad_rows(queries[start : start + step], step)
+        found.append(_search_tile(tile, own, tiled, tiled_offsets, k)[1])
     return queries.__array_namespace__().concatenate(found)[: len(queries)]
 
 

@@ -69,7 +69,13 @@ class Architecture:
         return math.prod(self.shape)
 
     @property
+    def first_width(self) -> int:
+        """That of the layer next to the input."""
+        return self.hidden[0] if self.hidden else self.latent
+
+    @property
     def is_map(self) -> bool:
+        """Whether every unit of the code comes from the tower."""
         return self.quiet_units == self.latent
 
     @property
@@ -85,9 +91,10 @@ def architecture_for(
     latent, depth = settings["latent"], settings["depth"]
     hidden = (latent,) * (depth - 1) if depth else settings["hidden"]
     quiet = min(settings.get("quiet_units", 0), latent) if settings["network"] == "pca" else 0
+    is_image = len(shape) in (2, 3)  # with two axes, it has one channel
     return Architecture(
         network=settings["network"],
-        shape=(*shape, 1)[:3] if 1 < len(shape) < 4 else (math.prod(shape),),
+        shape=(*shape, 1)[:3] if is_image else (math.prod(shape),),
         hidden=log_widths(math.prod(shape), latent) if settings["width_rule"] else hidden,
         latent=latent,
         activation=settings["activation"],

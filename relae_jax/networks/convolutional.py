@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from relae_jax.errors import InputError
 from relae_jax.kernels.products import dense
 from relae_jax.networks.architecture import ACTIVATIONS, INITIALIZERS, Architecture
 
@@ -52,7 +53,9 @@ def overlay(tiles: Array, shape: Shape) -> Array:
 
 def level_shapes(a: Architecture) -> list[Shape]:
     """(height, width, channels) of the input and after each hidden layer."""
-    shapes = [a.shape]
+    if len(a.shape) != 3:
+        raise InputError(f"the conv network needs images, but a row has the shape {a.shape}")
+    shapes: list[Shape] = [a.shape]
     for layer, channels in enumerate(a.hidden):
         stride = 1 if layer and channels == a.hidden[layer - 1] else 2
         shapes.append((*(math.ceil(side / stride) for side in shapes[-1][:2]), channels))

@@ -93,7 +93,7 @@ def register_network(name: str, encoder: Builder, decoder: Builder) -> None:
 
 
 register_network("conv", ConvEncoder, ConvDecoder)
-BUILT_IN = tuple(NETWORKS.values())
+BUILT_IN_NETWORKS = tuple(NETWORKS.values())
 
 
 @dataclass(frozen=True)
@@ -110,16 +110,15 @@ class Network:
         if architecture.network not in NETWORKS:
             raise InputError(f"{unknown('network', architecture.network, NETWORKS)} (or register_network it)")
         network = cls(architecture, NETWORKS[architecture.network])
-        if network.builder in BUILT_IN:
+        if network.builder in BUILT_IN_NETWORKS:
             return network
 
         def round_trip(row: Array) -> Array:
             weights = network.init(jax.random.key(0), {"mean": row})
             return network.decode(weights, network.encode(weights, row[None]))
 
-        return replace(
-            network, version=digest(round_trip, jax.ShapeDtypeStruct((architecture.features,), "f"))
-        )
+        row = jax.ShapeDtypeStruct((architecture.features,), jnp.float32)
+        return replace(network, version=digest(round_trip, row))
 
     @cached_property
     def module(self) -> nn.Module:
@@ -176,11 +175,9 @@ class Network:
     def output_bias(self, mean: Array) -> Array:
         if self.architecture.output == "counts":
             return jnp.log(mean + 1e-3 * mean.mean() + 1e-12)
-        return (
-            jax.scipy.special.logit(jnp.clip(mean, 0.01, 0.99))
-            if self.architecture.output == "sigmoid"
-            else mean
-        )
+        if self.architecture.output == "sigmoid":
+            return jax.scipy.special.logit(jnp.clip(mean, 0.01, 0.99))
+        return mean
 
     def constant_logits(self, x: Array) -> Array:
         """(n, features) the logits of the mean row, as the reconstruction of each row of `x`."""
@@ -224,7 +221,7 @@ class BoundNetwork:
         bias = self.weights["output_bias"]
         if self.network.is_dense:
             h, kernel = self.module.last_layer(code)
-            self.last_layer = h, kernel, bias
+            self.last_layer = h, kernel, bias  # for the fused kernel, which makes this product itself
             logits = dense(h, kernel, self.network.architecture.precision) + bias
         elif self.network.starts_as_pca:  # it has the mean among its frozen arrays
             logits = self.module.decode(code)

@@ -34,8 +34,7 @@ VOLUME_PACE = 10
 
 def frozen_arrays(a: Architecture, fitted: Mapping[str, Any]) -> dict[str, Array]:
     """From `principal_components`: the axes, and the factors on each net's inputs and outputs."""
-    variances, walls = fitted["pca_variances"], fitted["pca_walls"]
-    variances += 1e-3 * fitted["pca_variance"]
+    variances, walls = _lifted_variances(fitted), fitted["pca_walls"]
     spread, room = jnp.sqrt(variances[: a.latent].mean()), jnp.sqrt(fitted["pca_unexplained"])
     if len(a.shape) > 1:  # what bounds some pixels bounds all
         found = jnp.where(jnp.abs(walls) < NO_WALL, walls, jnp.nan)
@@ -68,10 +67,15 @@ def neighbour_space(x: np.ndarray, fitted: Mapping[str, Any]) -> np.ndarray:
 
     The search is by angle. A constant last column, as long as a typical row, makes length count as well.
     """
-    variances = fitted["pca_variances"][:TOWER_COMPONENTS] + 1e-3 * fitted["pca_variance"]
+    variances = _lifted_variances(fitted)[:TOWER_COMPONENTS]
     factors = variances ** -(1 / 8)
     c = (x - fitted["pca_mean"]) @ (fitted["pca_axes"][:, :TOWER_COMPONENTS] * factors)
     return np.pad(c, ((0, 0), (0, 1)), constant_values=np.sqrt(np.sum(factors**2 * variances)))
+
+
+def _lifted_variances(fitted: Mapping[str, Any]) -> Any:
+    """The components' variances, kept above 0 so that they can divide."""
+    return fitted["pca_variances"] + 1e-3 * fitted["pca_variance"]
 
 
 class Correction(nn.Module):
@@ -109,9 +113,8 @@ class PcaAutoencoder(nn.Module):
         self.encoder = Correction(a, a.hidden, self.loud, True, self.dropout)
         self.tower = Correction(a, a.hidden if a.is_map else a.tower, a.quiet_units, False, self.dropout)
         self.spread = Correction(a, (), a.latent, False, self.dropout)
-        self.decoder = Correction(
-            a, MAP_DECODER if a.is_map else a.hidden[::-1], a.features, True, self.dropout
-        )
+        decoder_widths = MAP_DECODER if a.is_map else a.hidden[::-1]
+        self.decoder = Correction(a, decoder_widths, a.features, True, self.dropout)
         self.log_volume = self.param("log_volume", nn.initializers.zeros, ())
 
     @property
@@ -143,8 +146,10 @@ class PcaAutoencoder(nn.Module):
         return stop_gradient(jnp.clip(rows, *frozen["walls"])) + (rows - stop_gradient(rows))
 
     def _components(self, x: Array, count: int | None) -> Array:
+        """Rows on the first `count` axes, but on no fewer than the code has units. None: on all axes."""
         a, frozen = self.architecture, self.frozen
-        return dense(x - frozen["mean"], frozen["axes"][:, : count and max(count, a.latent)], a.precision)
+        width = None if count is None else max(count, a.latent)
+        return dense(x - frozen["mean"], frozen["axes"][:, :width], a.precision)
 
     def _loud(self, c: Array) -> Array:
         frozen, rest = self.frozen, c[:, self.architecture.latent :]

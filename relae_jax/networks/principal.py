@@ -51,9 +51,8 @@ def principal_components(blocks: Blocks, settings: Mapping[str, Any]) -> dict[st
         if features <= max(WIDEST_COVARIANCE, count + SPARE_AXES):
             variances, axes = xp.linalg.eigh(average(lambda x: x.T @ x))
         else:
-            basis = np.random.default_rng(0).standard_normal(
-                (features, min(n, count) + SPARE_AXES), np.float32
-            )
+            columns = min(n, count) + SPARE_AXES
+            basis = np.random.default_rng(0).standard_normal((features, columns), np.float32)
             for _ in range(ROUNDS):
                 image = average(lambda x, basis=basis: x.T @ (x @ basis))  # type: ignore[misc]
                 basis = xp.linalg.qr(image.astype(np.float32))[0]

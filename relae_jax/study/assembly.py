@@ -23,6 +23,8 @@ from relae_jax.study.recipe import DENSE_ONLY, not_linear
 HYPER = frozenset(field.name for field in fields(Hyper))
 MODEL_SPEC = frozenset({"relation", "neighbours", "kernel", "gram_gradient", "quiet_units"})
 """The static settings that only some models read."""
+OF_THE_TRAINER = frozenset({"batch_size", "pretrain_epochs", "start_from", "schedule"})
+"""The static settings that `autoencoder` takes only where a part reads them."""
 ALWAYS_READ = frozenset({"latent", "loss", "units", "implementation", "clip_norm", "dropout"})
 
 
@@ -63,7 +65,9 @@ class Parts:
             read |= {"decay_epochs"} if settings["schedule"] != "constant" else set()
         if self.model.paired or self.model.neighbourhoods:
             read.add("neighbours")
-        return read - {"temperature"} if "kernel" in read and settings["kernel"] != "cosine" else read
+        if "kernel" in read and settings["kernel"] != "cosine":
+            read.discard("temperature")
+        return read
 
     def may_be_static(self, name: str) -> bool:
         """Whether this is a setting of the user's whose default is a word or a whole number."""
@@ -114,25 +118,19 @@ def autoencoder(
     if isinstance(model, str):
         model = get_model(model)
     else:  # it may never have been registered
-        own = {
-            name: settings.pop(name) for name in list(settings) if name in model.settings - BUILT_IN.keys()
-        }
-        model = with_own_defaults(model, own)
+        own = model.settings - BUILT_IN.keys()
+        model = with_own_defaults(model, {name: settings.pop(name) for name in list(settings) if name in own})
     given = {check_name(name): check_value(check_name(name), value) for name, value in settings.items()}
-    chosen = (
-        find_part("optimizer", optimizer) if isinstance(optimizer, str) else Optimizer.ready_made(optimizer)
-    )
+    if isinstance(optimizer, str):
+        chosen = find_part("optimizer", optimizer)
+    else:
+        chosen = Optimizer.ready_made(optimizer)
     parts = Parts(model, find_part("loss", given.get("loss", "squared")), chosen)
-    schedule = {"schedule": "cosine" if "decay_epochs" in given else "constant", "precision": "float32"}
-    settings = plain_defaults(schedule | given, parts.defaults, chosen.rate)
+    unless_given = {"schedule": "cosine" if "decay_epochs" in given else "constant", "precision": "float32"}
+    settings = plain_defaults(unless_given | given, parts.defaults, chosen.rate)
     if settings["decay_epochs"] is None and settings["schedule"] != "constant":
         raise InputError("a schedule needs its length; give decay_epochs")
-    shaping = (
-        Spec.__dataclass_fields__.keys()
-        - MODEL_SPEC
-        - {"batch_size", "pretrain_epochs", "start_from", "schedule"}
-    )
-    read = parts.read(settings) | shaping
+    read = parts.read(settings) | (Spec.__dataclass_fields__.keys() - MODEL_SPEC - OF_THE_TRAINER)
     if idle := sorted(given.keys() - read):
         raise InputError(f"{idle[0]} has no effect on this model and optimizer; leave it out")
     for name in read - BUILT_IN.keys():

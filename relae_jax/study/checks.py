@@ -49,12 +49,8 @@ class Range(NamedTuple):
 def check_name(name: str, kind: str = "setting") -> str:
     """The setting that `name` stands for, with dashes or with underscores."""
     if not isinstance(name, str):
-        hint = (
-            "; for settings that change together, give Study(runs=[{...}, {...}])"
-            if type(name) is tuple
-            else ""
-        )
-        raise InputError(f"a {kind} is one name, not {name!r}{hint}")
+        hint = "; for settings that change together, give Study(runs=[{...}, {...}])"
+        raise InputError(f"a {kind} is one name, not {name!r}{hint if type(name) is tuple else ''}")
     known = ["data", *FIELDS, *OWN_SETTINGS]
     if name.replace("-", "_") not in known:
         raise unknown(kind, name, known)
@@ -119,7 +115,7 @@ def _convert(name: str, value: Any, kind: Any) -> Any:
 def _number(name: str, value: Any, kind: type) -> Any:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not abs(number) <= _LARGEST_FLOAT32 or (kind is int and not number.is_integer()):
         raise InputError(f"{name} must be a {'whole' if kind is int else 'finite'} number, not {value!r}")

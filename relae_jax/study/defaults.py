@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from relae_jax.data.dataset import Dataset
-from relae_jax.settings import BUILT_IN
+from relae_jax.settings import BUILT_IN, Spec
 
 QUICK_SWEEP = {"alpha": "0:1:6"}
 """What `train.py` sweeps on digits when it is given no study."""
@@ -20,7 +20,10 @@ TABLE_RECIPE: dict[str, Any] = {
     "swap": 0.15,
     "weight_decay": 1e-3,
 }
-"""Where a named model's defaults for tables differ from `settings.py`. `table_defaults` adds the rest."""
+"""Where a named model's defaults for tables differ from `settings.py`. `table_defaults` adds the rest.
+
+The model is that of a run which names none and does not get the pca network.
+"""
 
 VERSION_1 = {"precision": "float32", "gram_gradient": "literal"}
 """A study keeps the defaults of the format version that it was started in. These differ from today's."""
@@ -56,13 +59,13 @@ def data_defaults(given: dict[str, Any], data: Dataset, version: int, output: st
         settings["scaling"] = "none"
     elif output == "sigmoid":
         settings["scaling"] = "auto"  # these need inputs in [0, 1]
-    settings["epochs"] = default_epochs(data, given.get("batch_size", settings.get("batch_size", 128)))
+    settings["epochs"] = default_epochs(data, (settings | given).get("batch_size", Spec.batch_size))
     return settings
 
 
 def table_defaults(given: dict[str, Any], rows: int, columns: int) -> dict[str, Any]:
     """The table recipe, with the settings that follow the table's size."""
-    latent = given.get("latent", max(1, min(16, columns // 2)))
+    latent = given.get("latent", table_latent(columns))
     return TABLE_RECIPE | {
         "latent": latent,
         "hidden": (max(128, 2 * latent),),
@@ -71,10 +74,13 @@ def table_defaults(given: dict[str, Any], rows: int, columns: int) -> dict[str, 
     }
 
 
+def table_latent(columns: int) -> int:
+    return max(1, min(16, columns // 2))
+
+
 def default_epochs(data: Dataset, batch_size: int) -> int:
     steps_an_epoch = math.ceil(len(data) / batch_size)
     if data.is_images:
         return max(FEWEST_EPOCHS, math.ceil(IMAGE_STEPS / steps_an_epoch))
-    return max(
-        min(FEWEST_EPOCHS, math.ceil(ENOUGH_ROWS / len(data))), math.ceil(TABLE_STEPS / steps_an_epoch)
-    )
+    fewest = min(FEWEST_EPOCHS, math.ceil(ENOUGH_ROWS / len(data)))
+    return max(fewest, math.ceil(TABLE_STEPS / steps_an_epoch))

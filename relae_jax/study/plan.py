@@ -111,9 +111,8 @@ def make_plan(study: Study, store: Store | None = None) -> Plan:
     runs = stored.in_order(runs)
     groups = _grouped(runs, stored)
     read = set().union(*(run.read for run in runs))
-    ignored = sorted(
-        {name for run in runs for name in run.ignored if name in (*study.settings, *study.axes)} - read
-    )
+    asked = {*study.settings, *study.axes}
+    ignored = sorted({name for run in runs for name in run.ignored & asked} - read)
     notes = [*maker.notes, *(f"{name} has no effect with these settings" for name in ignored)]
     notes += dict.fromkeys(filter(None, [*map(_ended_schedule, runs), *map(_idle_halving, groups)]))
     earlier: dict[Group, list[int]] = defaultdict(list)
@@ -144,9 +143,7 @@ def _grouped(runs: list[Run], stored: StoredStudy) -> list[Group]:
     static = _static_settings(runs[first:])
     new: dict[Group, Group] = {}
     for number, run in enumerate(runs[first:], first):
-        group = maker.group(
-            run, {name for name in static if name in run.read and run.parts.may_be_static(name)}
-        )
+        group = maker.group(run, set(filter(run.parts.may_be_static, static & run.read)))
         values = _numbers(run, group)
         key = group, run.fold, *values.items()
         if key not in members:
@@ -181,7 +178,8 @@ class _GroupMaker:
         settings, a, partition = run.settings, run.architecture, run.partition
         for name in run.read - BUILT_IN.keys():
             settings[name] = run.parts.typed(name, settings[name], name in static)
-        fixed = {name: settings[name] for name in sorted(run.read & BUILT_IN.keys() - HYPER | static)}
+        built_in_static = (run.read & BUILT_IN.keys()) - HYPER
+        fixed = {name: settings[name] for name in sorted(built_in_static | static)}
         key = settings["model"], settings["optimizer"], *fixed.items()
         if key not in self.algorithms:
             self.algorithms[key] = run.parts.algorithm(fixed)
@@ -190,12 +188,13 @@ class _GroupMaker:
         algorithm, network = self.algorithms[key], self.networks[a]
         if settings["implementation"] == "fused":
             form = last_layer_form(algorithm.model, algorithm.likelihood, a, fixed)
-            check_fused(form, run.batch, (*a.hidden, a.latent)[0] if network.is_dense else None)
+            check_fused(form, run.batch, a.first_width if network.is_dense else None)
         length = part_of(Duration, settings), settings["pretrain_epochs"], run.batch, run.steps
         return Group(partition.source, partition.start, algorithm, network, *length, partition.labels)
 
 
 def _switched_off(group: Group) -> Group:
+    """The group with each switch that is 0 in all of its members made static, and so left out."""
     algorithm, model, first = group.algorithm, group.algorithm.model, group.members[0].values
     # Other networks keep the Gram term at alpha 0: its curve is what a sweep of alpha is compared with.
     names = (*SWITCHES, *model.strengths, *(["alpha"] if group.network.starts_as_pca else []))

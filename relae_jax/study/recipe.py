@@ -10,6 +10,7 @@ from typing import Any
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.settings import Spec
+from relae_jax.study.defaults import table_latent
 
 SMALL, FEATURES, MAP = "rdae+affinity", "rdae+affinity+quiet", "rdae+quiet+layout"
 """The models. Their Gram term and corruptions are off until a setting turns them on."""
@@ -50,7 +51,7 @@ def starts_as_pca(given: Mapping[str, Any], version: int, output: str | None) ->
 def pca_recipe(given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
     """The defaults of the pca network. With another model, only those of the network and its training."""
     rows, columns = _training_rows(given, data), math.prod(data.x.shape[1:])
-    latent = given.get("latent", Spec.latent if data.is_images else max(1, min(16, columns // 2)))
+    latent = given.get("latent", Spec.latent if data.is_images else table_latent(columns))
     quiet = given.get("quiet_units", _quiet_units(given, rows, columns, latent))
     is_map = quiet >= latent and "+quiet" in given.get("model", MAP)
     network, objective, steps = _map(rows) if is_map else _features(rows, latent)
@@ -75,13 +76,9 @@ def pca_recipe(given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         return settings | objective
     model = MAP if is_map else FEATURES if quiet else SMALL
     off = {"alpha": 0.0, "noise": 0.0, "swap": 0.0}
-    checks = 1 if given.get("keep_best") else math.ceil(epochs / CHECKS)
-    return (
-        settings
-        | objective
-        | off
-        | {"model": model, "relation": "centred", "guard": True, "check_every": checks}
-    )
+    check_every = 1 if given.get("keep_best") else math.ceil(epochs / CHECKS)
+    method = {"model": model, "relation": "centred", "guard": True, "check_every": check_every}
+    return settings | objective | off | method
 
 
 def _quiet_units(given: Mapping[str, Any], rows: int, columns: int, latent: int) -> int:

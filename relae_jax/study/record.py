@@ -64,12 +64,13 @@ def describe(plan: Plan, extras: list[dict[str, Any]]) -> Manifest:
 def store_folds(plan: Plan, store: Store) -> None:
     """Keep each new fold's row numbers and preprocessing, so that they are never derived again."""
     for number, (fold, group) in enumerate(_folds(plan).items()):
-        if not store.has(f"folds/{number}/preprocessor"):
+        is_new = not store.has(f"folds/{number}/preprocessor")
+        if is_new:
             store.write(f"folds/{number}/rows", fold.indices())
         if not store.has(f"folds/{number}/seen"):
             inherited = group.start.model.seen if group.start else None
             store.write(f"folds/{number}/seen", {"hashes": sampled_hashes(fold, inherited)})
-        if not store.has(f"folds/{number}/preprocessor"):  # last, as the sign that the fold is whole
+        if is_new:  # last, as the sign that the fold is whole
             store.write(f"folds/{number}/preprocessor", fold.preprocessor.arrays())
 
 

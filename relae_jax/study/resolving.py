@@ -13,7 +13,7 @@ from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
 from relae_jax.host.device import policy
 from relae_jax.networks.architecture import Architecture, architecture_for
-from relae_jax.networks.network import BUILT_IN, NETWORKS
+from relae_jax.networks.network import BUILT_IN_NETWORKS, NETWORKS
 from relae_jax.study.assembly import Parts, check_parts, find_part
 from relae_jax.study.defaults import data_defaults, plain_defaults
 from relae_jax.study.recipe import pca_recipe, starts_as_pca
@@ -55,7 +55,7 @@ def check_together(parts: Parts, settings: dict[str, Any], data: Dataset, data_n
 
 
 def check_output_range(settings: dict[str, Any], fold: Fold) -> None:
-    if settings["output"] == "sigmoid" and np.mean(np.abs(_spread_sample(fold, 512) - 0.5) > 1) > 0.05:
+    if settings["output"] == "sigmoid" and np.mean(np.abs(_spread_sample(fold) - 0.5) > 1) > 0.05:
         raise InputError("a sigmoid output gives only values in [0, 1]; use scaling auto or minmax")
 
 
@@ -73,7 +73,7 @@ def fold_architecture(
     parts: Parts, settings: dict[str, Any], fold: Fold, pixels: bool, labels: np.ndarray | None, batch: int
 ) -> Architecture:
     """The network for this fold's rows, which may be `pixels`, on this device."""
-    data, sample = fold.train.dataset, _spread_sample(fold, 512)
+    data, sample = fold.train.dataset, _spread_sample(fold)
     output = parts.likelihood.output
     if output == "counts" and sample.min() < 0:
         raise InputError(f"{settings['loss']} is for counts, but the data holds {sample.min():g}")
@@ -87,16 +87,17 @@ def fold_architecture(
     return replace(a, precision=_precision(a, sample, batch))
 
 
-def _spread_sample(fold: Fold, count: int) -> np.ndarray:
-    count = max(2, min(count, (1 << 22) // fold.preprocessor.width))
+def _spread_sample(fold: Fold) -> np.ndarray:
+    """Up to 512 evenly spaced training rows, preprocessed."""
+    count = max(2, min(512, (1 << 22) // fold.preprocessor.width))
     return fold.train.features(slice(None, None, math.ceil(len(fold.train) / count)))
 
 
 def _precision(a: Architecture, sample: np.ndarray, batch: int) -> str:
     device, chosen = policy(), a.precision
     if chosen == "auto":
-        large = batch * a.features * (*a.hidden, a.latent)[0] >= LEAST_NARROWED
-        ours = NETWORKS.get(a.network) in BUILT_IN  # the widths say nothing of a user's network
+        large = batch * a.features * a.first_width >= LEAST_NARROWED
+        ours = NETWORKS.get(a.network) in BUILT_IN_NETWORKS  # the widths say nothing of a user's network
         chosen = "bfloat16" if device.has_bfloat16 and large and ours else "float32"
     if chosen == "highest" or (chosen == "float32" and device.on_cpu):
         return chosen

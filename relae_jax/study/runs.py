@@ -130,9 +130,8 @@ class RunMaker:
         key = data if isinstance(data, str) else None, options
         if key not in self.sources:
             source = self.stored.read_source(data, options)
-            if any(
-                old.name == source.name and old.location != source.location for old in self.sources.values()
-            ):
+            namesakes = (old for old in self.sources.values() if old.name == source.name)
+            if any(old.location != source.location for old in namesakes):
                 raise InputError(f"two data sets of this study are called {source.name}; rename one")
             self.sources[key] = source
         return self.sources[key]
@@ -159,9 +158,8 @@ class RunMaker:
             if self.stored.defaults_version > 1:  # an older study that has this mistake still resumes
                 check_output_range(settings, fold)
             a = fold_architecture(parts, settings, fold, partition.pixels[fold], partition.labels, batch)
-            if a.precision == "highest" != settings["precision"]:
-                self.notes[
-                    "the inputs vary too little about their mean to be rounded: using precision highest"
-                ] = None
+            if a.precision == "highest" and settings["precision"] != "highest":
+                note = "the inputs vary too little about their mean to be rounded: using precision highest"
+                self.notes[note] = None
             self.architectures[key] = a
         return self.architectures[key]

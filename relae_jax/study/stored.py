@@ -42,35 +42,31 @@ class StoredStudy:
 
     def read_source(self, data: Any, options: DataOptions) -> Source:
         """The data. Where today's reader makes something else of it, as it was read for the stored study."""
-        records = {
-            n: r for n, r in enumerate(self.data) if _same_options(DataOptions(**r["options"]), options)
-        }
+        stored_options = [DataOptions(**record["options"]) for record in self.data]
+        alike = [number for number, stored in enumerate(stored_options) if _same_options(stored, options)]
         try:
             source, failure = Source.read(data, options), None
+            found = [n for n in alike if self.data[n]["fingerprint"] == source.record["fingerprint"]]
         except InputError as error:
-            failure = error
-        found = [
-            n for n, r in records.items() if not failure and r["fingerprint"] == source.record["fingerprint"]
-        ]
-        for number, record in records.items():
-            same_command = not found and DataOptions(**record["options"]) == options.anchored()
-            if same_command and self.defaults_version == 1 and (earlier := _as_read_before(record, data)):
-                source, failure, found = earlier, None, [number]
+            failure, found = error, []
+        if not found and self.defaults_version == 1:
+            for number in (n for n in alike if stored_options[n] == options.anchored()):
+                if earlier := _as_read_before(self.data[number], data):
+                    source, failure, found = earlier, None, [number]
+                    break
         if failure:
             raise failure
         if free := [number for number in found if number not in self._data_numbers.values()]:
-            self._data_numbers[source] = min(
-                free, key=lambda number: self.data[number]["name"] != source.name
-            )
+            namesakes = [number for number in free if self.data[number]["name"] == source.name]
+            self._data_numbers[source] = (namesakes or free)[0]
         return source
 
     def folds(self, source: Source, dataset: Dataset, split: Split) -> list[Fold]:
         """The stored folds of this split, if any. Under another scaling they lend their rows."""
         key = self._data_numbers.get(source), split.seed, split.folds, split.validation, split.all_rows
         by_scaling, folds = self._fold_numbers.get(key, {}), []
-        for index, number in sorted(
-            by_scaling.get(split.scaling, next(iter(by_scaling.values()), {})).items()
-        ):
+        any_scaling: dict[int, int] = next(iter(by_scaling.values()), {})
+        for index, number in sorted(by_scaling.get(split.scaling, any_scaling).items()):
             if not self.store.has(f"folds/{number}/preprocessor"):
                 return []  # training was killed before it began
             rows = self.store.read(f"folds/{number}/rows")
@@ -170,9 +166,8 @@ class StoredStudy:
             )
         inherited = set() if any("decay_epochs" in run.given for run in runs) else {"decay_epochs"}
         names = dict.fromkeys([*lost, *(name for row in rows for name in row)])
-        for name in (
-            name for name in names if name not in {*MAY_CHANGE, *inherited, "data", "epochs", "fold"}
-        ):
+        skipped = {*MAY_CHANGE, *inherited, "data", "epochs", "fold"}
+        for name in (name for name in names if name not in skipped):
             before, after = ([_frozen(row.get(name)) for row in side] for side in (self._rows, rows))
             if not set(before) <= set(after):
                 differences.append(f"{name} was {_listed(before)}, now {_listed(after)}")

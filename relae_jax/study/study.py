@@ -46,11 +46,10 @@ class Study:
     ) -> None:
         self.settings, self.runs = _checked(settings), _checked_runs(runs)
         self.baselines, self.metrics = ([n] if isinstance(n, str) else list(n) for n in (baselines, metrics))
-        if not isinstance(sweep or {}, Mapping):
-            raise InputError('sweep maps each axis to its values, as in sweep={"alpha": "0:1:11"}')
+        sweep = _checked_sweep(sweep)
         self.sweep: dict[str, tuple[Any, ...]] = {}
         self.ranges: dict[str, Range] = {}
-        for given, values in (sweep or {}).items():
+        for given, values in sweep.items():
             name = check_name(given, "sweep axis")
             if name in self.settings:
                 raise InputError(f"{name} is both set and swept; choose one")
@@ -73,12 +72,11 @@ class Study:
 
     def replace(self, *, sweep: Mapping[str, Any] | None = None, **changes: Any) -> "Study":
         """A copy with these settings and axes. A setting pins its axis; an axis replaces its setting."""
-        if not isinstance(sweep or {}, Mapping):
-            raise InputError('sweep maps each axis to its values, as in sweep={"alpha": "0:1:11"}')
+        sweep = _checked_sweep(sweep)
         kept = {"baselines": self.baselines, "metrics": self.metrics, "samples": self.samples}
         named = {name: changes.pop(name) for name in (*kept, "runs") if name in changes}
         settings = _checked(changes)
-        axes = {check_name(name, "sweep axis"): values for name, values in (sweep or {}).items()}
+        axes = {check_name(name, "sweep axis"): values for name, values in sweep.items()}
         changed = settings.keys() | axes.keys()
         runs = [{name: v for name, v in run.items() if name not in changed} for run in self.runs]
         distinct = [run for number, run in enumerate(runs) if run not in runs[:number]] if changed else runs
@@ -93,9 +91,8 @@ class Study:
         """The given settings of each run but its fold; the last axis changes fastest."""
         grid = itertools.product(self.runs or [{}], self._points(), *self.sweep.values())
         for run, point, *values in grid:
-            yield (
-                {"data": "digits"} | self.settings | run | point | dict(zip(self.sweep, values, strict=True))
-            )
+            swept = dict(zip(self.sweep, values, strict=True))
+            yield {"data": "digits"} | self.settings | run | point | swept
 
     def __repr__(self) -> str:
         parts = self.settings | {"sweep": {**self.ranges, **self.sweep}}
@@ -133,6 +130,12 @@ class Study:
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     names = map(check_name, settings)
     return {name: check_value(name, value) for name, value in zip(names, settings.values(), strict=True)}
+
+
+def _checked_sweep(sweep: Any) -> Mapping[str, Any]:
+    if not isinstance(sweep or {}, Mapping):
+        raise InputError('sweep maps each axis to its values, as in sweep={"alpha": "0:1:11"}')
+    return sweep or {}
 
 
 def _checked_runs(runs: Any) -> list[dict[str, Any]]:

@@ -78,8 +78,7 @@ class WarmStart:
         trained, merged = trees.named(self.model.params), trees.named(jax.tree.map(np.array, fresh))
         for name in merged.keys() & trained.keys():
             if merged[name].ndim == trained[name].ndim:  # an encoder's last layer may hold a variance too
-                common = tuple(map(slice, np.minimum(merged[name].shape, trained[name].shape)))
-                merged[name][common] = trained[name][common]
+                trees.copy_overlap(merged[name], trained[name])
         return trees.filled(fresh, trees.nested(merged))
 
     def check_unseen(self, folds: list[Fold], name: str, split: Split) -> list[str]:
@@ -106,14 +105,10 @@ class WarmStart:
             return False
         if self.model.seen is None:  # all that is known is the data's name, and how it was split
             trained = self.model.settings
-            same_split = [trained.get(setting) for setting in ("seed", "folds", "all_rows", "fold")] == [
-                split.seed, split.folds, False, fold.index
-            ]  # fmt: skip
-            return (
-                trained.get("data") == name != "data"
-                and rows.dataset is fold.train.dataset
-                and not same_split
-            )
+            before = [trained.get(setting) for setting in ("seed", "folds", "all_rows", "fold")]
+            same_split = before == [split.seed, split.folds, False, fold.index]
+            same_data = name != "data" and trained.get("data") == name  # arrays are all called "data"
+            return same_data and rows.dataset is fold.train.dataset and not same_split
         # Where rows repeat, some held-out ones equal training rows in any study. Only more than that counts.
         hashes = row_hashes(rows.dataset.x, rows.indices)
         repeated = np.isin(hashes, sampled_hashes(fold, with_validation=rows is not fold.validation))

@@ -1,1 +1,1 @@
-"""The trainer: one run's step, its batching over runs and devices, and the loop over epochs."""
+"""The trainer: the step's batching over runs and devices, and the loop over epochs."""

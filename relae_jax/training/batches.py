@@ -103,15 +103,12 @@ class Batches:
             step_bytes = 4 * len(folds) * orders[folds[0]][0].size * group.folds[0].preprocessor.width
             count = min(group.steps, math.ceil(group.steps * step_bytes / BLOCK_BYTES))
         for steps in np.array_split(np.arange(group.steps), count):
-            made = {
-                fold: self._block(fold, orders[fold][steps[0] : steps[-1] + 1])
-                for fold in set(folds.tolist())
-            }
-            yield (
-                trees.stacked([made[fold] for fold in folds])
-                if len(folds) > 1
-                else trees.take(made[folds[0]], None)
-            )
+            span = slice(steps[0], steps[-1] + 1)
+            made = {fold: self._block(fold, orders[fold][span]) for fold in set(folds.tolist())}
+            if len(folds) > 1:
+                yield trees.stacked([made[fold] for fold in folds])
+            else:
+                yield trees.take(made[folds[0]], np.newaxis)  # with no copy
 
     def _block(self, position: int, order: np.ndarray) -> Batch:
         train = self.group.inner_folds[position].train
@@ -174,9 +171,8 @@ class Batches:
         if not fewest:
             return None
         batch, width = min(group.batch, fewest), (1 + companions(group)) * group.network.architecture.features
-        steps = int(
-            max(1, min(fewest // batch, VALIDATION_SHARE * group.steps, VALIDATION_VALUES // (batch * width)))
-        )
+        affordable = min(VALIDATION_SHARE * group.steps, VALIDATION_VALUES // (batch * width))
+        steps = max(1, min(fewest // batch, int(affordable)))
 
         def batches(position: int, fold: Fold) -> Batch:
             rows = fold.validation if len(fold.validation) else fold.train  # those values are thrown away

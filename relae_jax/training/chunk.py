@@ -53,10 +53,8 @@ class Chunk:
         self.mesh, self.algorithm = devices.make_mesh(shape.devices), self.group.algorithm
         self.data = batches.on_devices(self.mesh)
         if (layer := pretrained_layer(self.group, self.epoch)) is not None:
-            self.algorithm, self.data = (
-                pretraining(self.algorithm, layer),
-                self.data._replace(validation=None),
-            )
+            self.algorithm = pretraining(self.algorithm, layer)
+            self.data = self.data._replace(validation=None)
         self.shards = np.split(places, len(places) // shape.shard_lanes)
         self.lanes = [devices.put(self._lanes(shard, constants), self.mesh) for shard in self.shards]
         self.states = [devices.put(trees.take(host.state, shard), self.mesh) for shard in self.shards]
@@ -89,9 +87,8 @@ class Chunk:
                 pool.shutdown(wait=False, cancel_futures=True)
 
     def write_back(self) -> None:
-        for shard, real, state in zip(
-            self.shards, np.split(self.real, len(self.shards)), self.states, strict=True
-        ):
+        real_by_shard = np.split(self.real, len(self.shards))
+        for shard, real, state in zip(self.shards, real_by_shard, self.states, strict=True):
             trees.assign(self.host.state, shard[real], trees.take(devices.fetch(state), real))
         self.host.epoch[self.members] = self.epochs
         while self.unwritten:
@@ -103,15 +100,14 @@ class Chunk:
     def _lanes(self, shard: np.ndarray, constants: Constants) -> Lanes:
         positions = self.group.fold_of[shard[:, 0]]
         folds = [self.group.folds[position] for position in positions]
+        varying = [trees.stacked([constants.varying[member] for member in lane]) for lane in shard]
         return Lanes(
             seed=np.array([fold.seed for fold in folds], np.uint32),
             fold=np.array([fold.index for fold in folds], np.uint32),
             position=positions.astype(np.int32),
             preprocessor=self.batches.preprocessors(positions),
             shared=trees.stacked([constants.shared[position] for position in positions]),
-            varying=trees.stacked(
-                [trees.stacked([constants.varying[member] for member in lane]) for lane in shard]
-            ),
+            varying=trees.stacked(varying),
         )
 
     def _fetched(self, parts: Any) -> np.ndarray:
@@ -141,9 +137,8 @@ class Chunk:
                 return train_epoch(*static, state, lanes, self.data, self._placed(block), epoch)
         learner, done, total = state.learner, 0, None
         while block is not None:
-            learner, sums = advance(
-                *static, learner, lanes, self.data, self._placed(block), Clock(epoch, done, steps)
-            )
+            clock = Clock(epoch, done, steps)
+            learner, sums = advance(*static, learner, lanes, self.data, self._placed(block), clock)
             done, block = done + block.rows.shape[1], next(blocks, None)  # read while the device trains
             total = jax.block_until_ready(sums if total is None else total + sums)
         return close(*static, state, learner, lanes, self.data, total, Clock(epoch, 0, steps))

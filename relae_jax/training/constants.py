@@ -51,12 +51,11 @@ class Constants:
         members, fits = group.members, group_fits(group)
         first = members[0].values
         swept = {name for name, value in first.items() if any(m.values[name] != value for m in members)}
+        unswept = {name: v for name, v in _traced(group, members[0]).items() if name not in swept}
         self.shared: list[Arrays] = []
         self.varying = [{name: v for name, v in _traced(group, m).items() if name in swept} for m in members]
         for position, fold in enumerate(group.inner_folds):
-            self.shared.append(
-                {name: v for name, v in _traced(group, members[0]).items() if name not in swept}
-            )
+            self.shared.append(dict(unswept))
             own = np.flatnonzero(group.fold_of == position)
             for fit in fits:
                 varies = bool(swept & set(fit.settings))

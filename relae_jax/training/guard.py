@@ -1,5 +1,6 @@
 """Whether training has improved on its start, judged without labels on rows that it has not seen."""
 
+import math
 from functools import cached_property
 
 import jax
@@ -32,11 +33,10 @@ class Guard:
         queries, references = self._rows()
         x, count, scores = np.concatenate([queries, references]), len(queries), []
         blocks = [_padded(x[span]) for span in spans(len(x), 0, BLOCK_ROWS)]  # one shape, one compilation
+        query_blocks = math.ceil(count / BLOCK_ROWS)
         for run in (jax.device_put(stack[number : number + 1]) for number in range(len(stack))):
             codes = [run.encode(block) for block in blocks]
-            x_hat = [
-                run.decode(*pair) for pair in zip(codes[: -(-count // BLOCK_ROWS)], blocks, strict=False)
-            ]
+            x_hat = [run.decode(codes[block], blocks[block]) for block in range(query_blocks)]
             code, x_hat = (np.concatenate(parts, axis=1)[0] for parts in (codes, x_hat))
             found = _nearest(code[:count], code[count : len(x)])
             recall = (found[:, :, None] == self._neighbours[:, None]).any(axis=2).mean()
@@ -66,7 +66,7 @@ def _padded(block: np.ndarray) -> np.ndarray:
 
 def _nearest(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
     """(queries, k) positions in no order. So few rows take NumPy less time than a compilation."""
-    k, centre = min(NEIGHBOURS, -(-len(references) // 2)), references.mean(axis=0)
+    k, centre = min(NEIGHBOURS, math.ceil(len(references) / 2)), references.mean(axis=0)
     queries, references = queries - centre, references - centre
     with threads_for(queries.shape[1]):
         distances = np.square(references).sum(axis=1) - 2 * queries @ references.T

@@ -73,6 +73,7 @@ class GroupTrainer:
         self.batches = Batches(group, job.graphs, need.reads_labels, self.constants.shared)
         self.host = GroupState.start(group, self.constants)
         self.resume()
+        # `agree` gives the largest over processes, so this is the least.
         self.most_runs = int(-devices.agree(-runs_at_once(group, need, job.chunk)))
         self.shape, self.planned_for = self.choose_shape(), self.host.running.sum()
         self.save_cost = 0.05 + need.state * len(group.members) / 1e9  # a guess, until one is timed
@@ -101,7 +102,7 @@ class GroupTrainer:
                 self.train_chunk(np.flatnonzero(pending & (host.epoch == host.epoch[pending].max())), stop)
             referee.review(stop)
         self.save(finished=group.epochs)
-        self.job.progress.end(group)
+        self.job.progress.end()
         if count := np.sum(np.isfinite(host.best_cost) & (host.best_epoch == 0)):
             self.job.progress.say(f"training did not beat its start in {counted(count, 'run')}: keeping that")
 
@@ -110,9 +111,8 @@ class GroupTrainer:
         costs: dict[Fold, list[np.ndarray]] = {}
         for number in self.job.plan.rivals[self.number] if self.group.duration.halve_at else ():
             outcome = self.job.store.read_outcome(number) or {}
-            for member, row in zip(
-                self.job.plan.groups[number].members, outcome.get("halving_costs", ()), strict=False
-            ):
+            members = self.job.plan.groups[number].members
+            for member, row in zip(members, outcome.get("halving_costs", ()), strict=False):
                 costs.setdefault(member.fold, []).append(row)
         return {fold: np.array(rows) for fold, rows in costs.items()}
 
@@ -144,9 +144,8 @@ class GroupTrainer:
         widest = SHARD_BYTES // self.need.working if cached else len(folds)
         if device.on_cpu and jax.device_count() == 1:
             return shape_for_threads(folds, device.cores, self.most_runs, widest)
-        return shape_for_devices(
-            folds, devices.usable_devices(min(len(folds), self.most_runs)), self.most_runs, widest
-        )
+        count = devices.usable_devices(min(len(folds), self.most_runs))
+        return shape_for_devices(folds, count, self.most_runs, widest)
 
     def reshaping_pays(self, running: int, places: int, epoch: int) -> bool:
         """Whether the work that stopped runs would still waste outweighs a compilation."""
@@ -165,9 +164,9 @@ class GroupTrainer:
 
     def save_if_due(self, write_back: Callable[[], None]) -> None:
         job = self.job
-        interval = (
-            self.save_cost / CHECKPOINT_SHARE if job.checkpoint_seconds is None else job.checkpoint_seconds
-        )
+        interval = job.checkpoint_seconds
+        if interval is None:
+            interval = self.save_cost / CHECKPOINT_SHARE
         is_due = job.store.keeps_checkpoints and time.monotonic() - self.saved_at >= interval
         due, signal = devices.agree([int(is_due), job.stop.signal])
         if due or signal:

@@ -16,8 +16,7 @@ from relae_jax.core.forward import LABELS, Batch
 from relae_jax.errors import InputError
 from relae_jax.host import memory, tracing
 from relae_jax.host.device import Policy, policy
-from relae_jax.networks.network import BUILT_IN as BUILT_IN_NETWORKS
-from relae_jax.networks.network import Network
+from relae_jax.networks.network import BUILT_IN_NETWORKS, Network
 from relae_jax.settings import BUILT_IN
 from relae_jax.study.plan import Group
 from relae_jax.training.constants import Fitter

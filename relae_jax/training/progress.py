@@ -63,9 +63,9 @@ class TensorBoard:
             self.writer.close()
 
 
-def _length(group: Group) -> int:
-    """A member's epochs, pretraining included."""
-    return group.epochs + group.depth * group.pretrain_epochs
+def _all_steps(group: Group) -> int:
+    """The steps of all its members, pretraining included."""
+    return len(group.members) * (group.epochs + group.depth * group.pretrain_epochs) * group.steps
 
 
 class Progress:
@@ -76,7 +76,7 @@ class Progress:
         self.resumed = self.skipped = False
         self.left = 0  # steps of the present group
         self.bar = tqdm(
-            total=sum(len(group.members) * _length(group) * group.steps for group in plan.groups),
+            total=sum(map(_all_steps, plan.groups)),
             bar_format="{percentage:3.0f}%|{bar:20}| {desc} [{elapsed}, {remaining} left]",
             mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10,
             disable=not visible,
@@ -100,13 +100,13 @@ class Progress:
 
     def skip(self, group: Group) -> None:
         self.skipped = True
-        self.bar.total -= len(group.members) * _length(group) * group.steps
+        self.bar.total -= _all_steps(group)
 
     def begin(self, group: Group, host: GroupState) -> None:
         if self.skipped and self.plan.stored.run_count == len(self.plan.runs):  # else the study is growing
             self.resume(0)
         self.left = int(np.sum(group.epochs - host.epoch[host.running])) * group.steps
-        self.bar.total -= len(group.members) * _length(group) * group.steps - self.left
+        self.bar.total -= _all_steps(group) - self.left
 
     def epoch(self, group: Group, members: np.ndarray, epoch: int, losses: np.ndarray) -> None:
         self.left -= len(members) * group.steps
@@ -128,7 +128,7 @@ class Progress:
                     for callback in self.callbacks:
                         callback(report)
 
-    def end(self, group: Group) -> None:
+    def end(self) -> None:
         self.bar.total -= max(self.left, 0)  # what stopped runs did not need
         self.resumed = self.resumed or self.skipped
 
@@ -141,6 +141,5 @@ class Progress:
 
     def _name(self, run: int) -> str:
         settings = self.plan.runs[run]
-        return " ".join(
-            [str(run), *(f"{axis}={settings.get(axis)}" for axis in [*self.plan.study.axes, "fold"])]
-        )
+        labels = (f"{axis}={settings.get(axis)}" for axis in (*self.plan.study.axes, "fold"))
+        return " ".join([str(run), *labels])

@@ -69,20 +69,18 @@ def _same_release(before: Signature, now: Signature) -> bool:
 
 
 def _first_change(before: Signature, now: Signature) -> str | None:
-    def differ(first: list[Any], second: list[Any]) -> bool:
-        a, b = np.array(first, float), np.array(second, float)
+    """The first part that differs: in what it fitted, or in its program (after an upgrade, its values)."""
+
+    def differs(kind: str, part: str) -> bool:
+        a, b = (np.array(side[kind].get(part, []), float) for side in (before, now))
         return a.shape != b.shape or not np.allclose(a, b, rtol=1e-3, atol=1e-6, equal_nan=True)
 
-    changed = [
-        part
-        for part in now["fits"] | before["fits"]
-        if differ(*(s["fits"].get(part, []) for s in (before, now)))
-    ]
-    for part in now["programs"] | before["programs"]:
-        if _same_release(before, now):
-            changed += [part] if before["programs"].get(part) != now["programs"].get(part) else []
-        elif differ(*(side["values"].get(part, []) for side in (before, now))):
-            changed.append(part)
+    changed = [part for part in now["fits"] | before["fits"] if differs("fits", part)]
+    parts = now["programs"] | before["programs"]
+    if _same_release(before, now):
+        changed += [part for part in parts if before["programs"].get(part) != now["programs"].get(part)]
+    else:
+        changed += [part for part in parts if differs("values", part)]
     return next(iter(changed), None)
 
 
@@ -162,14 +160,13 @@ def _parts(algorithm: Algorithm, state: State, numbers: dict[str, Array], batch:
         names[:] = parts
         return list(parts.values())
 
-    names: list[str] = []
+    def loss(params: Any) -> Array:
+        forward = algorithm.forward(replace(state, params=params, time=1.0), key, batch, values)
+        return objective(model, forward)[0]
+
+    names: list[str] = []  # kept apart, as `vmap` would sort a dictionary's keys
     computed = jax.vmap(at)(jnp.array(TIMES))
-    gradient = jax.grad(
-        lambda p: objective(model, algorithm.forward(replace(state, params=p, time=1.0), key, batch, values))[
-            0
-        ]
-    )
-    return dict(zip(names, computed, strict=True)) | {GRADIENT: gradient(state.params)}
+    return dict(zip(names, computed, strict=True)) | {GRADIENT: jax.grad(loss)(state.params)}
 
 
 def _trial_updates(optimizer: Any) -> Any:

@@ -43,15 +43,15 @@ class GroupState:
         state, duration = _initial_states(group, constants), group.duration
         count, first = len(group.members), -group.pretrain_epochs * group.depth
         curves = np.full((count, group.epochs, 1 + len(group.algorithm.model.curves)), np.nan, np.float32)
+        keeps_best = duration.keep_best or duration.guard
+        start_needs_review = duration.guard and first == 0  # a guard scores the start
         return cls(
             state=state,
             epoch=np.full(count, first),
-            reviewed=np.full(count, first - (duration.guard and not first)),  # a guard scores the start
+            reviewed=np.full(count, -1 if start_needs_review else first),
             curves=curves,
             val_curves=curves.copy() if any(len(fold.validation) for fold in group.folds) else None,
-            best=jax.tree.map(np.copy, state.learner.weights)
-            if duration.keep_best or duration.guard
-            else None,
+            best=jax.tree.map(np.copy, state.learner.weights) if keeps_best else None,
             best_cost=np.full(count, np.inf),
             best_epoch=np.zeros(count, int),
             halving_costs=np.full((count, len(duration.halve_at)), np.nan) if duration.halve_at else None,
@@ -74,8 +74,7 @@ class GroupState:
         """Take on a checkpoint's arrays. Its curves have another length if the epochs have changed."""
         for name, array in self.arrays().items():
             if name in saved or name not in ("val_curves", "halving_costs"):  # version 1 has neither
-                common = tuple(map(slice, np.minimum(array.shape, saved[name].shape)))
-                array[common] = saved[name][common]
+                trees.copy_overlap(array, saved[name])
 
     def outcome(self, group: Group, constants: Constants) -> dict[str, np.ndarray]:
         """What the results need: the kept weights, and each member's history."""

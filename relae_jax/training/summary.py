@@ -30,10 +30,8 @@ def details(plan: Plan, previews: list[Preview], chunk: int | None) -> list[str]
     for number, (group, need) in enumerate(zip(plan.groups, previews, strict=True)):
         a, count = group.network.architecture, len(group.members)
         models = dict.fromkeys(plan.runs[run]["model"] for member in group.members for run in member.runs)
-        at_once, (placement, data_bytes) = (
-            min(count, runs_at_once(group, need, chunk)),
-            choose_placement(group),
-        )
+        at_once = min(count, runs_at_once(group, need, chunk))
+        placement, data_bytes = choose_placement(group)
         widths = "-".join(map(str, (a.features, *a.hidden, a.latent)))
         lines += [
             f"group {number}: {', '.join(models)} on {group.source.name}, {counted(count, 'run')}",

@@ -60,7 +60,7 @@ class Referee:
                 learner = trees.take(host.state.learner, member)
                 learner = with_new_optimizers(self.group.algorithm, learner, self.constants.of(member))
                 trees.assign(host.state.learner, member, learner)
-        if epoch >= 0 if duration.guard else epoch > 0 and duration.keep_best:
+        if (duration.guard and epoch >= 0) or (duration.keep_best and epoch > 0):
             chosen, metric = fresh & (host.running | (host.status == CONVERGED)), duration.keep_best
             self._keep_best(self._costs(chosen, metric) if metric else self._guard_costs(chosen))
         if epoch in duration.halve_at:
@@ -81,11 +81,8 @@ class Referee:
             members = np.flatnonzero(chosen & (group.fold_of == position))
             weights = trees.take(self.host.state.learner.weights, members)
             weights = as_stored(weights, group, self.constants, members, self.host.epoch[members])
-            yield (
-                position,
-                members,
-                Stack(group.network.exact, weights, loss=settings["loss"], changes=changes),
-            )
+            stack = Stack(group.network.exact, weights, loss=settings["loss"], changes=changes)
+            yield position, members, stack
 
     def _guard_costs(self, chosen: np.ndarray) -> np.ndarray:
         """(members,) as `_costs`. The Gram term gives up MSE on purpose, so its runs are not judged."""
@@ -103,9 +100,8 @@ class Referee:
         costs = np.full(len(chosen), np.inf, np.float32)
         for position, members, stack in self._stacks(chosen):
             fold, variance = self.group.folds[position], self.constants.shared[position]["variance"]
-            stack = replace(
-                stack, centre=fold.preprocessor.centre, gain=fold.preprocessor.gain, variance=variance
-            )
+            scaling = fold.preprocessor
+            stack = replace(stack, centre=scaling.centre, gain=scaling.gain, variance=variance)
             costs[members] = self.scorer(stack, fold.unweighted, metric)
             if np.isnan(costs[members]).all():
                 raise InputError(
@@ -127,6 +123,6 @@ class Referee:
         for position in np.unique(group.fold_of[chosen]):
             members = np.flatnonzero(chosen & (group.fold_of == position))
             earlier = self.earlier_costs.get(group.folds[position], np.empty((0, halving + 1)))[:, halving]
-            field = np.concatenate([earlier[~np.isnan(earlier)], costs[members]])
-            ranks = np.argsort(np.argsort(field, kind="stable"))[len(field) - len(members) :]
-            self.host.status[members[ranks >= math.ceil(len(field) / 2)]] = DROPPED
+            rivals = np.concatenate([earlier[~np.isnan(earlier)], costs[members]])
+            ranks = np.argsort(np.argsort(rivals, kind="stable"))[len(rivals) - len(members) :]
+            self.host.status[members[ranks >= math.ceil(len(rivals) / 2)]] = DROPPED

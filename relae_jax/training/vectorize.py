@@ -111,10 +111,9 @@ def advance(
             key, time = jax.random.fold_in(epoch_key, number), clock.epoch + number / clock.steps_an_epoch
 
             def run(mapped: tuple[State, dict[str, Array]]) -> tuple[State, Array]:
-                state, values = (
-                    replace(mapped[0], time=time),
-                    Values(algorithm.settings, own.shared, mapped[1]),
-                )
+                state, varying = mapped
+                values = Values(algorithm.settings, own.shared, varying)
+                state = replace(state, time=time)
                 state, info = algorithm.update(state, key, batch._replace(rows=rows), values)
                 return bare(state), _curve_points(algorithm, info.loss, info.terms)
 
@@ -147,16 +146,13 @@ def close(
 
         def run(mapped: tuple[RunState, State, Array, dict[str, Array]]) -> tuple[RunState, Array]:
             before, after, losses, varying = mapped
-            values, state = (
-                Values(algorithm.settings, own.shared, varying),
-                replace(after, time=clock.epoch + 1.0),
-            )
+            values = Values(algorithm.settings, own.shared, varying)
+            state = replace(after, time=clock.epoch + 1.0)
 
             def measure(numbered: tuple[Array, Batch]) -> Array:
                 number, batch = numbered
-                return _curve_points(
-                    algorithm, *algorithm.measure(state, jax.random.fold_in(key, number), batch, values)
-                )
+                loss, terms = algorithm.measure(state, jax.random.fold_in(key, number), batch, values)
+                return _curve_points(algorithm, loss, terms)
 
             measured = jnp.full_like(losses, jnp.nan)
             if validation is not None:

@@ -266,6 +266,14 @@ def fitting(name, term="mine"):
         (lambda: (a := autoencoder()).step(a.init(KEY, X), KEY, X, quantile=0.9), "set in `init`"),
         (lambda: (a := autoencoder()).step(a.init(KEY, X), KEY, X, latent=3), "latent is static"),
         (lambda: (a := autoencoder()).step(a.init(KEY, X), KEY, X[:, :5]), "takes 6 values a row"),
+        (lambda: (a := autoencoder("dae", warp=0.1)).step(a.init(KEY, X), KEY, X), "warp.* needs images"),
+        (lambda: (a := autoencoder("dae", colour=0.1)).step(a.init(KEY, X), KEY, X), "colour needs images"),
+        (
+            lambda: (a := autoencoder("bae+quiet", partner_warp=0.1, **SMALL)).step(a.init(KEY, X), KEY, X),
+            "partner_warp needs images",
+        ),
+        (lambda: autoencoder(network="conv").init(KEY, X), "conv network needs images"),
+        (lambda: autoencoder(latent=10**400), "latent must be a whole number"),
         (lambda: loss_and_gradient(Model((Term("t", lambda f: f.code),))), "must give one number"),
         (lambda: loss_and_gradient(Model((Term("t", lambda f: f.y.sum()),))), "reads labels"),
         (

@@ -5,6 +5,8 @@ import pytest
 from sklearn.decomposition import PCA
 
 from relae_jax import InputError, autoencoder
+from relae_jax.networks.architecture import Architecture
+from relae_jax.networks.pca_start import frozen_arrays
 from relae_jax.networks.principal import NO_WALL, principal_components
 
 KEY = jax.random.key(0)
@@ -79,3 +81,10 @@ def test_the_units_of_the_rows_do_not_matter():
 def test_what_pca_is_not_is_refused(settings):
     with pytest.raises(InputError, match="pca"):
         autoencoder("bae", network="pca", **settings)
+
+
+def test_building_the_network_leaves_the_fit_as_it_was():
+    fitted = fit(rows(16, 6), 2)
+    before = fitted["pca_variances"].copy()
+    frozen_arrays(Architecture("pca", (6,), (), 2), fitted)
+    np.testing.assert_array_equal(fitted["pca_variances"], before)

@@ -36,7 +36,8 @@ def results():
     ("shape", "given", "model", "quiet_units"),
     [
         ((500, 300), {}, SMALL, 0),
-        ((5000, 100), {}, SMALL, 0),
+        ((5000, 95), {}, SMALL, 0),
+        ((5000, 96), {}, FEATURES, 2),
         ((5000, 300), {}, FEATURES, 2),
         ((60_000, 28, 28, 1), {}, FEATURES, 8),
         ((60_000, 784), {"latent": 32}, FEATURES, 8),
