@@ -239,19 +239,12 @@ AFFINITY = Term(
     settings=_OF_AFFINITY,
     fit=Fit("term 'affinity'", fit_temperature, _OF_AFFINITY, needs=(PRINCIPAL_COMPONENTS,)),
 )
+OF_QUIET_CONTRAST = "quiet_volume", "partner_noise", "partner_warp", "kernel_power", "exaggeration"
 QUIET_CONTRAST = Term(
     "quiet_contrast",
     quiet_contrast,
     "quiet_weight",
-    settings=(
-        "quiet_units",
-        "quiet_volume",
-        "partner_noise",
-        "partner_warp",
-        "kernel_power",
-        "exaggeration",
-        "decay_epochs",
-    ),
+    settings=("quiet_units", *OF_QUIET_CONTRAST, "decay_epochs"),
     fit=PRINCIPAL_COMPONENTS,
 )
 LAYOUT = Term("layout", layout, "layout_weight", fit=PRINCIPAL_COMPONENTS)

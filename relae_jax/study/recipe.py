@@ -10,6 +10,7 @@ from typing import Any
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.settings import Spec
+from relae_jax.terms import OF_QUIET_CONTRAST
 from relae_jax.study.defaults import table_latent
 
 SMALL, FEATURES, MAP = "rdae+affinity", "rdae+affinity+quiet", "rdae+quiet+layout"
@@ -17,15 +18,7 @@ SMALL, FEATURES, MAP = "rdae+affinity", "rdae+affinity+quiet", "rdae+quiet+layou
 
 DENSE_ONLY = ("tied", "pretrain_epochs", "depth", "width_rule")
 OF_KNN_RAE = ("neighbour_weight", "contrast_share", "neighbour_share", "kernel", "temperature")
-OF_QUIET_UNITS = (
-    "neighbours",
-    "tower",
-    "quiet_weight",
-    "quiet_volume",
-    "partner_noise",
-    "partner_warp",
-    "kernel_power",
-)
+OF_QUIET_UNITS = ("neighbours", "tower", "quiet_weight", *OF_QUIET_CONTRAST)
 FEW_ROWS, MANY_ROWS, WIDE_CODE = 1000, 30_000, 64
 WARM_UP_SHARE, CHECKS = 0.05, 8
 
