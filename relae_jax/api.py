@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from relae_jax import metrics as metric_names
 from relae_jax.core.stack import Stack
 from relae_jax.data.folds import Fold
 from relae_jax.errors import InputError
+from relae_jax.metrics import check_suits, uses_labels
 from relae_jax.results.results import Results
 from relae_jax.results.selection import find_run
 from relae_jax.storage.manifest import Manifest
@@ -146,11 +146,7 @@ def load(path: str | Path, data: Any = None) -> Any:
     >>> load("model.safetensors")
     TrainedModel(bae, (8, 8) -> 32)
     """
-    return (
-        TrainedModel.load(Path(path).expanduser())
-        if Path(path).expanduser().is_file()
-        else load_study(path, data)
-    )
+    return TrainedModel.load(path) if Path(path).expanduser().is_file() else load_study(path, data)
 
 
 def load_study(path: str | Path, data: Any = None) -> Results:
@@ -210,7 +206,7 @@ def _checked_plan(
     plan, previews = make_plan(study, store), []
     for group in plan.groups:
         for metric in filter(None, (group.duration.halve_by, group.duration.keep_best)):
-            metric_names.check_suits(metric, group.source.dataset.task, group.source.name)
+            check_suits(metric, group.source.dataset.task, group.source.name)
         previews.append(preview(group, fitter))
         check_fits(group, previews[-1])
     return plan, previews
@@ -220,17 +216,17 @@ def _manifest(plan: Plan, previews: list[Preview], fitter: Fitter) -> Manifest:
     """Only a folder can be resumed, so only a folder needs to know what the parts computed."""
     signed = signatures(plan, previews, fitter) if plan.stored.store.folder else [None] * len(previews)
     extras = [
-        {"uses_labels": _uses_labels(group, need), "signature": signature}
+        {"uses_labels": _sees_labels(group, need), "signature": signature}
         for group, need, signature in zip(plan.groups, previews, signed, strict=True)
     ]
     return record.describe(plan, extras)
 
 
-def _uses_labels(group: Group, need: Preview) -> bool:
+def _sees_labels(group: Group, need: Preview) -> bool:
     """Whether labels reach a term, choose an epoch or drop runs; or did so for the model to start from."""
     choosers = group.duration.keep_best, group.duration.halve_by if group.duration.halve_at else None
     inherited = group.start is not None and group.start.uses_labels
-    return need.reads_labels or inherited or any(map(metric_names.uses_labels, choosers))
+    return need.reads_labels or inherited or any(map(uses_labels, choosers))
 
 
 def _validation_cost(stack: Stack, fold: Fold, metric: str) -> np.ndarray:

@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from relae_jax import api
-from relae_jax.api import only_model
+from relae_jax.api import only_model, train
 from relae_jax.data.arrays import as_array, checked
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.options import DataOptions
@@ -105,7 +104,7 @@ class RelationalAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         data = from_frame(X) if isinstance(X, pd.DataFrame) else Dataset(checked(X, "X"))
         study = Study(data=data, all_rows=True, **self._settings())
         reports: list[EpochReport] = []
-        self.model_ = only_model(api.train(study, progress=self.verbose, callbacks=[reports.append]))
+        self.model_ = only_model(train(study, progress=self.verbose, callbacks=[reports.append]))
         self.loss_curve_ = np.array([report.losses["loss"] for report in reports])
         self.n_iter_ = len(self.loss_curve_)
         self._n_features_out = self.model_.architecture.latent

@@ -322,9 +322,14 @@ def check_suits(name: str, task: str | None, data: str) -> None:
         raise InputError(f"{data} has no labels from which to compute {name}")
 
 
+def as_names(names: str | Iterable[str]) -> list[str]:
+    """One name, or several, as a new list."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def choose(kind: str, names: str | Iterable[str], choices: Iterable[str]) -> tuple[str, ...]:
     """The named choices in their own order, with "all" standing for every one. Unknown names are refused."""
-    names, choices = [names] if isinstance(names, str) else list(names), tuple(choices)
+    names, choices = as_names(names), tuple(choices)
     for name in names:
         if name != "all" and name not in choices:
             raise unknown(kind, name, (*choices, "all"))

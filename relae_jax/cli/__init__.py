@@ -20,11 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand and return its exit status. Mistakes in the input are printed as one line."""
     command, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help"):
-        print(
-            "usage: relae COMMAND [--help]\n",
-            *(f"  {name:10}{text}" for name, text in COMMANDS.items()),
-            sep="\n",
-        )
+        lines = [f"  {name:10}{text}" for name, text in COMMANDS.items()]
+        print("usage: relae COMMAND [--help]\n", *lines, sep="\n")
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper):  # notes quote users' text, which a terminal may lack
         sys.stdout.reconfigure(errors="replace")

@@ -36,12 +36,11 @@ def run(arguments: Sequence[str]) -> None:
         run_config(flags.config)
 
     from relae_jax import api
-    from relae_jax.api import refit
     from relae_jax.cli.run_selection import check_spares_study, select_run
 
     results = api.load_study(flags.folder, flags.data)
     check_spares_study(flags.out, results)
     chosen = select_run(results, flags.choice, settings_only=flags.all_rows)
-    model = refit(results, chosen) if flags.all_rows else results.model(chosen)
+    model = api.refit(results, chosen) if flags.all_rows else results.model(chosen)
     model.save(flags.out)
     print(f"wrote {flags.out}")

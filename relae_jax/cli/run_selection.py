@@ -102,7 +102,7 @@ def _best(
 ) -> tuple[pd.DataFrame, str]:
     """The settings with the best mean validation score over their folds and seeds: their runs, best first."""
     wanted = [metric.removeprefix("val_")] if metric else list(HEADLINES)
-    metric_of(results.table, wanted[0])
+    metric_of(results.table, wanted[0])  # refuses an unknown name
     runs = _with_validation_scores(results, runs, wanted)
     metric = next((name for name in wanted if f"val_{name}" in runs), None)
     if metric is None and not runs["status"].isin(FINISHED).any():
@@ -120,7 +120,7 @@ def _best(
 
 
 def _with_validation_scores(results: Results, runs: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
-    """Score the finished runs that have no current score. This alone reads the training data."""
+    """Score the finished runs that have no current score. This reads the training data."""
     from relae_jax.evaluation.scoring import score_stack
 
     known = [name for name in wanted if f"val_{name}" in runs][:1]

@@ -81,9 +81,9 @@ def run(arguments: Sequence[str]) -> None:
         print(api.dry_run(study, flags.out, chunk=flags.chunk))
         return
     with ExitStack() as stack:
-        callbacks = (
-            [stack.enter_context(closing(TensorBoard(out / "tensorboard")))] if flags.tensorboard else []
-        )
+        callbacks = []
+        if flags.tensorboard:
+            callbacks.append(stack.enter_context(closing(TensorBoard(out / "tensorboard"))))
         results = api.train(
             study, out, callbacks=callbacks, chunk=flags.chunk, checkpoint_seconds=flags.checkpoint_seconds
         )
@@ -114,13 +114,13 @@ def _study(flags: Train, settings: dict[str, Any]) -> Study:
         config = run_config(flags.config)
         if not isinstance(study := config.get("study"), Study):
             raise InputError(f"{flags.config} must define `study = relae_jax.Study(...)`")
-        settings |= {
-            name: config[name] for name in ("baselines", "metrics") if type(config.get(name)) in (list, tuple)
-        }
+        for name in ("baselines", "metrics"):
+            if isinstance(config.get(name), list | tuple):  # and not a module that it imported
+                settings[name] = config[name]
+    elif flags.sweep or settings.keys() & {"data", "start_from"}:
+        study = Study()
     else:
-        study = (
-            Study() if settings.keys() & {"data", "start_from"} or flags.sweep else Study(sweep=QUICK_SWEEP)
-        )
+        study = Study(sweep=QUICK_SWEEP)
     axes: dict[str, str] = {}
     for axis in flags.sweep:
         name, equals, values = axis.partition("=")

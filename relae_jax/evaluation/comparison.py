@@ -16,7 +16,7 @@ from relae_jax.data.origin import fingerprint
 from relae_jax.errors import InputError
 from relae_jax.evaluation.baselines import BASELINES
 from relae_jax.evaluation.study import Names, evaluate_results, remembered
-from relae_jax.metrics import METRICS, SUFFIX
+from relae_jax.metrics import METRICS, SUFFIX, as_names
 from relae_jax.results.results import Results
 from relae_jax.results.selection import REPEAT, best_runs, find_run, runs_of, score_columns
 from relae_jax.storage.files import write_bytes
@@ -43,8 +43,8 @@ class Comparison:
         self.table = self._joined_table()
         # Settings that differ between the studies belong to their models, but baselines need them as axes.
         runs = runs_of(self.table).groupby("data")
-        shared = [name for name in (*FOLD_COLUMNS, "latent") if name in self.table]
-        differing = [name for name in shared if name not in REPEAT and runs[name].nunique(False).max() > 1]
+        shared = [name for name in (*FOLD_COLUMNS, "latent") if name in self.table and name not in REPEAT]
+        differing = [name for name in shared if runs[name].nunique(dropna=False).max() > 1]
         self.axes = list(dict.fromkeys([*(axis for study in studies for axis in study.axes), *differing]))
 
     @cached_property
@@ -69,13 +69,12 @@ class Comparison:
     @cached_property
     def curves(self) -> pd.DataFrame:
         parts = zip(self._starts, (study.curves for study in self.studies.values()), strict=False)
-        return pd.concat(
-            [curves.assign(run=curves["run"] + start) for start, curves in parts], ignore_index=True
-        )
+        renumbered = [curves.assign(run=curves["run"] + start) for start, curves in parts]
+        return pd.concat(renumbered, ignore_index=True)
 
     def best(self, metric: str = "error", by: str | Iterable[str] = ()) -> pd.DataFrame:
         """As `Results.best`; `by="study"` gives each study's own."""
-        return best_runs(self.table, metric, [by] if isinstance(by, str) else list(by))
+        return best_runs(self.table, metric, by)
 
     def model(self, run: int | None = None, **settings: Any) -> TrainedModel:
         study, own = self._locate(find_run(self.table, settings if run is None else settings | {"run": run}))
@@ -116,8 +115,12 @@ class Comparison:
         table = pd.concat([runs_of(table), baselines], ignore_index=True)
         table = table[[*table.columns.drop(scores), *scores]]
         attrs = [study.table.attrs for study in self.studies.values()]
+        described = {name: about for own in attrs for name, about in own.get("metrics", {}).items()}
+        awaited = {name for own in attrs for name in own.get("awaited", ())}
+        awaited |= {name for own in attrs for name in described.keys() - own.get("metrics", {})}
         details = {
-            "metrics": {name: about for own in attrs for name, about in own.get("metrics", {}).items()},
+            "metrics": described,
+            "awaited": sorted(awaited),
             "notes": list(dict.fromkeys(note for own in attrs for note in own.get("notes", ()))),
         }
         table.attrs = {key: value for key, value in details.items() if value}
@@ -133,9 +136,8 @@ def compare(
     if not studies or len(set(folders)) < len(folders):
         raise InputError("give one or more studies to compare, and each of them once")
     everyones = [remembered(study) for study in studies]
-    metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+    metrics, baselines = as_names(metrics), as_names(baselines)
     metrics += [name for own in everyones for name in own["metrics"] if name in METRICS]
-    baselines = [baselines] if isinstance(baselines, str) else list(baselines)
     others = [name for own in everyones for name in own["baselines"] if name in BASELINES]
     for study in studies:
         study.table = evaluate_results(

@@ -36,9 +36,9 @@ class Features:
         self.rows, self.width = rows, rows.preprocessor.width
         self.positions = np.arange(len(rows)) if positions is None else positions
         # A few block sizes serve all data, so that networks seldom compile.
-        self.block_rows = min(
-            max(1, min(NETWORK_ROWS, BLOCK_VALUES // self.width)), max(128, 1 << (len(self) - 1).bit_length())
-        )
+        fitting = max(1, min(NETWORK_ROWS, BLOCK_VALUES // self.width))
+        next_power_of_two = 1 << (len(self) - 1).bit_length()
+        self.block_rows = min(fitting, max(128, next_power_of_two))
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -263,9 +263,8 @@ class Run:
     def class_margin(self, most_rows: int) -> float:
         codes, y = self.outputs.labelled_codes(self.split, most_rows, True)
         train = _finite(self.outputs.host_training_codes()[self.number])
-        return predictions.margin(
-            train, self.outputs.labels.train, _finite(np.asarray(codes[self.number])), y
-        )
+        own = _finite(np.asarray(codes[self.number]))
+        return predictions.margin(train, self.outputs.labels.train, own, y)
 
 
 def _total(parts: list[Any]) -> np.ndarray:

@@ -123,8 +123,8 @@ def friedman(table: pd.DataFrame, metric: str, by: str = "model", *, level: floa
         raise InputError(
             f"ranking needs 3 methods with {metric} on 2 data sets; there are {methods} on {data_sets}"
         )
-    is_metric = metric.removeprefix("val_").removesuffix(SUFFIX) in metric_names(table)
-    is_metric = is_metric or metric.removeprefix("val_") in metric_names(table)
+    plain = metric.removeprefix("val_")
+    is_metric = not {plain, plain.removesuffix(SUFFIX)}.isdisjoint(metric_names(table))
     ranks = scores.rank(axis=1, ascending=not (is_metric and metric_of(table, metric).higher_is_better))
     all_tied = (ranks.nunique(axis=1) == 1).all()
     p_value = 1.0 if all_tied else float(stats.friedmanchisquare(*scores.to_numpy().T).pvalue)

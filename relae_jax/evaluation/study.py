@@ -19,9 +19,8 @@ from relae_jax.evaluation.batching import in_parallel
 from relae_jax.evaluation.encoders import KEPT_VALUES
 from relae_jax.evaluation.outputs import Inputs
 from relae_jax.evaluation.scoring import Scores, score_encoder, scoring_jobs
-from relae_jax.metrics import DEFAULT, METRICS, choose
+from relae_jax.metrics import DEFAULT, METRICS, as_names, choose
 from relae_jax.results.results import Results
-from relae_jax.storage.manifest import column
 from relae_jax.storage.scores import MARKS, Row, ScoreSheet, first_runs
 from relae_jax.training.devices import release_programs
 
@@ -54,8 +53,7 @@ def evaluate_results(
     may be "all". A baseline has a row for each data set, seed, fold and code size, with no `run`. Diverged
     runs score NaN. A study's folder keeps the scores, also those that were done before an interruption.
     """
-    sheet = _sheet(results)
-    baselines = [baselines] if isinstance(baselines, str) else list(baselines)
+    sheet, baselines = _sheet(results), as_names(baselines)
     wanted = remembered(results, sheet)
     wanted["metrics"] += choose("metric", metrics, {**METRICS, **sheet.metrics})
     wanted["baselines"] += choose("baseline", baselines, {**BASELINES, **sheet.baselines})
@@ -101,12 +99,12 @@ def remembered(results: Results, sheet: ScoreSheet | None = None) -> dict[str, l
 
 def _sheet(results: Results) -> ScoreSheet:
     runs = results.runs
-    if not (runs["epochs_trained"].any() or (runs["status"] != "unfinished").any()):
+    if _trained(runs).empty:
         raise InputError("no run has been trained yet; run the training command again to finish it")
     if results.folder is None:
         return _in_memory.setdefault(results, ScoreSheet(runs))
     stored = results.store.read_manifest()
-    if stored and column(stored, "epochs") != column(results.manifest, "epochs"):
+    if stored and not Results(stored, results.store).runs.equals(runs):
         raise InputError(f"{results.folder} has been trained further since it was loaded; load it again")
     return ScoreSheet.read(results.folder, runs)
 
@@ -168,22 +166,27 @@ def _score(
     with tqdm(total=total, desc="scoring", unit="row", disable=not (progress and total), leave=False) as bar:
         for jobs in batches():
             for together in [[job for job in jobs if not job.alone], *([job] for job in jobs if job.alone)]:
-                for job, (scores, note) in zip(
-                    together, in_parallel([job.work for job in together]), strict=True
-                ):
-                    for place, rows in enumerate(job.rows):
-                        for row in rows:
-                            sheet.add(
-                                row, job.metrics, {c: float(values[place]) for c, values in scores.items()}
-                            )
-                        sheet.notes |= dict.fromkeys(rows if note else (), note or "")
-                        bar.update(len(rows))
+                outcomes = in_parallel([job.work for job in together])
+                for job, (scores, note) in zip(together, outcomes, strict=True):
+                    _record(sheet, job, scores, note)
+                    bar.update(sum(map(len, job.rows)))
                 release_programs()
+
+
+def _record(sheet: ScoreSheet, job: Job, scores: Scores, note: str | None) -> None:
+    for place, rows in enumerate(job.rows):
+        for row in rows:
+            sheet.add(row, job.metrics, {column: float(values[place]) for column, values in scores.items()})
+            if note:
+                sheet.notes[row] = note
 
 
 def _run_jobs(
     inputs: Inputs, stack: Stack, members: list[list[int]], missing: dict[int, tuple[str, ...]]
 ) -> Iterator[Job]:
+    def without_note(work: Callable[[], Scores]) -> tuple[Scores, None]:
+        return work(), None
+
     alike = defaultdict(list)  # the members that lack the same metrics
     for member, runs in enumerate(members):
         if names := tuple(dict.fromkeys(name for run in runs for name in missing.get(run, ()))):
@@ -191,7 +194,7 @@ def _run_jobs(
     for names, some in alike.items():
         for chunk, work in scoring_jobs(stack[np.array(some)], inputs, names):
             rows = [[Row(run) for run in members[member]] for member in some[chunk]]
-            yield Job(rows, names, partial(lambda work: (work(), None), work))
+            yield Job(rows, names, partial(without_note, work))
 
 
 def _baseline_jobs(inputs: Inputs, missing: dict[Row, tuple[str, ...]], sheet: ScoreSheet) -> Iterator[Job]:

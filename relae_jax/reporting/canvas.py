@@ -28,8 +28,8 @@ COLOURS = (
 """The first six are Okabe and Ito's, which colour-blind readers can tell apart."""
 GREY = "#666666"
 SMALL = 8.5
-LOG_RATIO = 20
-"""Positive values whose ends differ by this factor call for a log scale."""
+LOG_RATIO = 8
+"""Positive scores whose ends differ by this factor call for a log scale."""
 
 
 class Panel(Axes):
@@ -92,7 +92,7 @@ def axis_label(name: str, averaged: Sequence[str]) -> str:
     return plain(name) + (f"\n(mean over {folded(plain(', '.join(averaged)), 26)})" if averaged else "")
 
 
-def spans_decades(values: Any, ratio: float = LOG_RATIO) -> bool:
+def suits_log(values: Any, ratio: float = LOG_RATIO) -> bool:
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
     return bool(len(values) and values.min() > 0 and values.max() >= ratio * values.min())

@@ -17,6 +17,7 @@ from relae_jax.evaluation.encoders import Embedding, Features, as_encoder, encod
 from relae_jax.evaluation.labels import labelled_positions
 from relae_jax.evaluation.predictions import roc_curve
 from relae_jax.evaluation.scoring import probe_scores
+from relae_jax.metrics import as_names
 from relae_jax.reporting import canvas, wording
 from relae_jax.reporting.scores import Evaluated, Scores, scores_of, unseen_rows
 
@@ -91,9 +92,8 @@ def plot_roc(
         false, true = roc_curve(*probe_scores(method, fold)[:2])
         areas.append(np.trapezoid(true, false))
         lowest = min(lowest, float(np.interp(0.001, false, true)))
-        ax.plot(
-            false, true, label=f"{name} (AUC {areas[-1]:.3f})", linewidth=1.3, **canvas.line_style(number)
-        )
+        label = f"{name} (AUC {areas[-1]:.3f})"
+        ax.plot(false, true, label=label, linewidth=1.3, **canvas.line_style(number))
     ax.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(-0.01, 1), ylim=(0, 1.02))
     # Good curves differ only in the corner, which a log scale opens out if there are rows enough.
     if min(areas) > 0.95 and len(methods[0][1].held_out) >= 300:
@@ -124,7 +124,7 @@ def _methods(
         (canvas.plain(names[run]), fold_of(run), part.results.stack(run)) for run in names
     ]
     _, fold, stack = methods[0]
-    for name in [baselines] if isinstance(baselines, str) else baselines:
+    for name in as_names(baselines):
         embedding = fit_baseline(name, fold, stack.latent)
         methods.append((name + wording.marks(vars(BASELINES[name])), fold, embedding))
     return methods

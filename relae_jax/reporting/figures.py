@@ -34,7 +34,7 @@ def score_figures(part: Scores) -> Iterator[Illustration]:
     wanted = dict.fromkeys([part.headline, *(prefix + name for name in others)])
     metrics = [name for name in wanted if name in part.metrics]
     metrics += [name for name in part.metrics if name.removeprefix("val_") not in BUILT_IN][:MOST_OWN_METRICS]
-    axes = sorted(part.axes, key=lambda name: -part.runs[name].nunique(dropna=False))
+    axes = part.axes_by_size()
     repeated = len(part.runs[["seed", "fold"]].drop_duplicates()) > 1
 
     caption = "Level lines are baselines, or models that ignore this setting."
@@ -90,9 +90,8 @@ def run_figures(part: Scores) -> Iterator[Illustration]:
         caption += (
             " 1 is a perfect reconstruction, 0 is no better than the column's mean, and below 0 is worse."
         )
-    yield Illustration(
-        "reconstructions", "Reconstructions", caption, reconstructions.plot_reconstructions(part)
-    )
+    ax = reconstructions.plot_reconstructions(part)
+    yield Illustration("reconstructions", "Reconstructions", caption, ax)
 
     which = _which(part.examples(codes.RUNS))
     caption = f"{which}: codes of {kind} rows on their first two principal axes; raw stands for the inputs."

@@ -4,12 +4,13 @@ import math
 
 import pandas as pd
 
+from relae_jax.data.tables.table import counted
 from relae_jax.evaluation import statistics
 from relae_jax.evaluation.comparison import Comparison
 from relae_jax.reporting import wording
 from relae_jax.reporting.scores import Evaluated, Scores
 from relae_jax.reporting.tables import MOST_COMPARED, REFERENCE, choices_text
-from relae_jax.results.selection import FINISHED, REPEAT
+from relae_jax.results.selection import FINISHED, REPEAT, runs_of
 
 IMBALANCE = 0.15
 """The classes count as imbalanced when the commonest has this much more than an equal share."""
@@ -22,18 +23,16 @@ TROUBLES = {
 
 
 def overview(results: Evaluated) -> str:
-    runs = results.table[results.table["run"].notna()]
+    runs = runs_of(results.table)
     names, seeds, folds = runs["data"].unique(), runs["seed"].nunique(), runs["fold"].nunique()
-    data = names[0] if len(names) == 1 else wording.counted(len(names), "data set")
+    data = names[0] if len(names) == 1 else counted(len(names), "data set")
     axes = [name for name in results.axes if name not in ("data", "seed", "model")]
-    details = [f"{name}: {wording.counted(runs[name].nunique(dropna=False), 'value')}" for name in axes]
+    details = [f"{name}: {counted(runs[name].nunique(dropna=False), 'value')}" for name in axes]
     folds = 1 if "folds" in results.axes else folds
     if isinstance(results, Comparison):
         details.insert(0, f"studies: {wording.listed(results.studies)}")
-    details += [
-        wording.counted(count, noun) for count, noun in ((folds, "fold"), (seeds, "seed")) if count > 1
-    ]
-    what = f"{wording.counted(len(runs), 'run')} of {wording.listed(runs['model'].unique(), 10)} on {data}"
+    details += [counted(count, noun) for count, noun in ((folds, "fold"), (seeds, "seed")) if count > 1]
+    what = f"{counted(len(runs), 'run')} of {wording.listed(runs['model'].unique(), 10)} on {data}"
     return what + (f" ({'; '.join(details)})." if details else ".")
 
 
@@ -42,10 +41,10 @@ def troubles(results: Evaluated) -> list[str]:
     sentences = []
     for status, advice in TROUBLES.items():
         if len(runs := results.table.loc[results.table["status"] == status, "run"]):
-            count = wording.counted(len(runs), "run")
+            count = counted(len(runs), "run")
             sentences.append(f"{count} {status} (run {wording.listed(runs)}): {advice}.")
     if count := results.table.attrs.get("unscored"):
-        sentences.append(f"{wording.counted(count, 'run')} trained since the last scoring: evaluate again.")
+        sentences.append(f"{counted(count, 'run')} trained since the last scoring: evaluate again.")
     return sentences + results.table.attrs.get("notes", [])
 
 
@@ -88,9 +87,8 @@ def ranking(contenders: pd.DataFrame, metric: str) -> statistics.Ranking | None:
     rows = contenders[(contenders["model"] != "majority") & contenders["status"].isin(FINISHED)]
     if rows.duplicated(["data", "method", *REPEAT]).any():  # the rows themselves were swept
         return None
-    data_sets, methods = (
-        statistics.score_matrix(rows, metric, "method").dropna(how="all").dropna(axis=1).shape
-    )
+    means = statistics.score_matrix(rows, metric, "method")
+    data_sets, methods = means.dropna(how="all").dropna(axis=1).shape
     if data_sets < 2 or not 3 <= methods <= MOST_COMPARED:
         return None
     return statistics.friedman(rows, metric, "method")
@@ -110,11 +108,9 @@ def _unpaired(part: Scores) -> str:
         return ""
     (first, reference), *others = part.runs.groupby("study", sort=False)["split_hash"].agg(set).items()
     apart = [study for study, splits in others if not splits & reference]
-    return (
-        f"{wording.listed(apart)} held out other rows than {first}, so their scores are not paired."
-        if apart
-        else ""
-    )
+    if not apart:
+        return ""
+    return f"{wording.listed(apart)} held out other rows than {first}, so their scores are not paired."
 
 
 def _result(part: Scores, metric: str) -> str:
@@ -139,16 +135,14 @@ def _result(part: Scores, metric: str) -> str:
             f"The {_held_out(metric)} {span}. None is called the best, as choosing by held-out rows would"
             f" flatter its score. To choose, {advice}."
         )
-    winners = part.winners
+    winners, about = part.winners, wording.about(metric)
     choice = " or ".join(
         " with ".join(filter(None, [str(model), choices_text(rows, part.axes)]))
         for model, rows in winners.groupby("model", sort=False)
     )
     who = "Each fold and seed chose on its own validation" if len(winners) > 1 else "Chosen on validation"
-    labels = ", which uses labels" if wording.about(metric).uses_labels else ""
-    return (
-        f"{who} {wording.about(metric).title}{labels}: {choice}. That gives {_scores(part, winners, metric)}."
-    )
+    labels = ", which uses labels" if about.uses_labels else ""
+    return f"{who} {about.title}{labels}: {choice}. That gives {_scores(part, winners, metric)}."
 
 
 def _scores(part: Scores, rows: pd.DataFrame, metric: str) -> str:
@@ -162,11 +156,8 @@ def _scores(part: Scores, rows: pd.DataFrame, metric: str) -> str:
         text += f" ({', '.join(means)})"
     reference = part.contenders[part.contenders["model"] == REFERENCE]
     pairs = pd.concat([rows.assign(method="run"), reference.assign(method=REFERENCE)])
-    if (
-        metric.startswith("val_")
-        or reference[metric].isna().all()
-        or pairs.duplicated(["method", *REPEAT]).any()
-    ):
+    can_pair = reference[metric].notna().any() and not pairs.duplicated(["method", *REPEAT]).any()
+    if metric.startswith("val_") or not can_pair:
         return text
     gap = statistics.paired_difference(pairs, metric, {"method": "run"}, {"method": REFERENCE})
     if math.isnan(gap.low):

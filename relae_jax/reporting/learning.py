@@ -45,7 +45,7 @@ def plot_learning_curves(
                 ax.plot(checked["epoch"], checked["val_value"], linewidth=1.3, **dotted)
     if np.isfinite(curves["val_value"]).any():
         ax.plot([], [], ":", color=canvas.GREY, label="validation rows")
-    if canvas.spans_decades(curves[["value", "val_value"]], 8):
+    if canvas.suits_log(curves[["value", "val_value"]]):
         canvas.use_log(ax, "y")
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.set(xlabel="epoch", ylabel="weighted loss" if term == "loss" else canvas.plain(term))

@@ -1,13 +1,12 @@
 """Models and baselines against each other: on one data set, and ranked across several."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from relae_jax.errors import InputError
 from relae_jax.evaluation.statistics import Ranking
 from relae_jax.reporting import canvas, findings, tables, wording
-from relae_jax.reporting.scores import Evaluated, Scores, by_data_set, scores_of
+from relae_jax.reporting.scores import Evaluated, Scores, all_contenders, by_data_set, scores_of
 
 
 def plot_models(
@@ -29,7 +28,7 @@ def plot_models(
             ax.plot(values.mean(), place, "D", color=colour, markersize=5)
     ax.set_yticks(range(len(marks)), [canvas.plain(method) + mark for method, mark in marks.items()])
     ax.set(ylim=(len(marks) - 0.5, -0.5), xlabel=wording.heading(metric))
-    if not part.higher_is_better(metric) and canvas.spans_decades(part.contenders[metric], 8):
+    if not part.higher_is_better(metric) and canvas.suits_log(part.contenders[metric]):
         canvas.use_log(ax, "x")
     ax.grid(alpha=0.25)
     return ax
@@ -77,7 +76,7 @@ def plot_critical_difference(
 
 def _rank(results: Evaluated, metric: str | None) -> tuple[Ranking, dict[str, str]]:
     parts = by_data_set(results)
-    rows = pd.concat([part.contenders for part in parts], ignore_index=True)
+    rows = all_contenders(parts)
     ranking = findings.ranking(rows, parts[0].metric(metric or tables.shared_metric(parts)))
     if ranking is None:
         raise InputError(f"this diagram needs 3 to {tables.MOST_COMPARED} methods with scores on 2 data sets")

@@ -82,9 +82,8 @@ def _columns(results: Evaluated, names: dict[int, str], ax: Axes | None) -> Axes
         ax = canvas.prepare(ax, 7.0, max(1.8, 0.8 + 0.2 * len(order)))
         for number, (run, name) in enumerate(names.items()):
             style = {"color": canvas.line_style(number)["color"], "markersize": 5, "alpha": 0.8}
-            ax.plot(
-                kept[run][order], range(len(order)), "osD^"[number % 4], label=canvas.plain(name), **style
-            )
+            marker = "osD^"[number % 4]
+            ax.plot(kept[run][order], range(len(order)), marker, label=canvas.plain(name), **style)
         labels = [dataset.columns[i].name if dataset.columns else f"column {i}" for i in order]
         labels = [POSITIONAL_NAME.sub(r"column \1", label) for label in labels]
         ax.set_yticks(range(len(order)), [canvas.plain(label, 30) for label in labels])

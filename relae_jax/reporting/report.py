@@ -13,7 +13,8 @@ from relae_jax.reporting import figures, findings, tables, wording
 from relae_jax.reporting.attachments import Attachments
 from relae_jax.reporting.pipeline import stamp
 from relae_jax.reporting.ranks import plot_critical_difference
-from relae_jax.reporting.scores import Evaluated, Scores, by_data_set
+from relae_jax.reporting.scores import Evaluated, Scores, all_contenders, by_data_set
+from relae_jax.results.results import LEADING
 from relae_jax.results.selection import metric_of
 from relae_jax.storage.files import write_bytes
 from relae_jax.storage.report_files import REPORT, keep_only
@@ -89,11 +90,9 @@ def _tables(part: Scores, suffix: str, files: Attachments) -> Iterator[Block]:
     caption = f"{rows} scores; ± is the standard deviation over seeds and folds, where there are several."
     if part.can_choose and part.axes:
         score = wording.about(part.metric(None)).title
+        title = "Each model, as chosen on validation rows"
         how = f" Each fold and seed chose each model's settings by validation {score}."
-        table = tables.chosen_models(part)
-        yield _table(
-            f"models{suffix}", "Each model, as chosen on validation rows", caption + how, table, files
-        )
+        yield _table(f"models{suffix}", title, caption + how, tables.chosen_models(part), files)
     yield _table(f"scores{suffix}", "Every setting", caption, tables.every_setting(part), files)
     caption = (
         "Paired by seed and fold. The intervals allow for overlapping training rows (Nadeau and Bengio's"
@@ -110,7 +109,7 @@ def _tables(part: Scores, suffix: str, files: Attachments) -> Iterator[Block]:
 def _across(parts: list[Scores], files: Attachments) -> dict[str, Any]:
     blocks, sentences = [], []
     if metric := tables.shared_metric(parts):
-        rows = pd.concat([part.contenders for part in parts], ignore_index=True)
+        rows = all_contenders(parts)
         extras = [
             name
             for name in ("balanced_accuracy", "knn10_accuracy", "auc")
@@ -143,17 +142,8 @@ def _troubled_runs(results: Evaluated, files: Attachments) -> Block | None:
     runs = results.table[results.table["status"].isin(findings.TROUBLES)]
     if runs.empty:
         return None
-    names = [
-        "run",
-        *runs.columns.intersection(["study"]),
-        "data",
-        "model",
-        "seed",
-        "fold",
-        *results.axes,
-        "status",
-        "epochs_trained",
-    ]
+    study = runs.columns.intersection(["study"])
+    names = ["run", *study, *LEADING, *results.axes, "status", "epochs_trained"]
     runs = runs[list(dict.fromkeys(names))]
     table = tables.Table(runs, runs.astype(object).map(wording.value_text))
     return _table("stopped-runs", "Runs that stopped early", "", table, files)

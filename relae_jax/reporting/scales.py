@@ -41,7 +41,7 @@ def places(ax: Axes, values: pd.Series) -> pd.Series:
 def _scale_numbers(ax: Axes, numbers: np.ndarray) -> bool:
     """Set the scale for these sorted numbers. False if they are few, and crowd each other on either scale."""
     positive = numbers[numbers > 0]
-    wide = numbers[0] >= 0 and len(positive) > 2 and canvas.spans_decades(positive, 4)
+    wide = numbers[0] >= 0 and len(positive) > 2 and canvas.suits_log(positive, ratio=4)
     log = wide and _narrowest_gap(np.log(positive)) > 1.1 * _narrowest_gap(positive)
     if len(numbers) <= FEW and _narrowest_gap(np.log(positive) if log else numbers) < 0.04:
         return False

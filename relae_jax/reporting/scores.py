@@ -55,6 +55,10 @@ class Scores:
         names = _axes(self.results, self.renamed)
         return [name for name in names if self.runs[name].nunique(dropna=False) > 1]
 
+    def axes_by_size(self) -> list[str]:
+        """Those with the most values first."""
+        return sorted(self.axes, key=lambda name: -self.runs[name].nunique(dropna=False))
+
     @cached_property
     def metrics(self) -> list[str]:
         """The held-out columns that hold a score; the validation ones if nothing was held out."""
@@ -76,8 +80,9 @@ class Scores:
     @cached_property
     def can_choose(self) -> bool:
         finished = self.runs[self.runs["status"].isin(FINISHED)]
-        column = f"val_{(self.headline or '').removeprefix('val_')}"
-        is_current = not self.results.table.attrs.get("unscored")
+        metric, details = (self.headline or "").removeprefix("val_"), self.results.table.attrs
+        is_current = not details.get("unscored") and metric not in details.get("awaited", ())
+        column = f"val_{metric}"
         return is_current and self.same_rows and column in finished and finished[column].notna().any()
 
     @cached_property
@@ -92,9 +97,8 @@ class Scores:
         if not (self.can_choose and self.axes and self.headline):
             return self.rows.assign(method=self.labels(self.rows, with_model=True))
         # Baselines choose their code size as the models do; they take part with their position as their run.
-        best = best_runs(self.rows.assign(run=range(len(self.rows))), self.headline, ["model"]).sort_values(
-            "run"
-        )
+        numbered = self.rows.assign(run=range(len(self.rows)))
+        best = best_runs(numbered, self.headline, "model").sort_values("run")
         chosen = self.rows.iloc[best["run"]]
         varied = self.rows.groupby("model")[self.axes].nunique(dropna=False).max(axis=1) > 1
         by_labels = best["uses_labels"].to_numpy(bool) & chosen["model"].map(varied).to_numpy(bool)
@@ -177,10 +181,13 @@ def by_data_set(results: Evaluated) -> list[Scores]:
             ignored |= table["model"].isin(["majority", "raw"]) & table["run"].isna()
         whole = pd.api.types.is_integer_dtype(table[name])
         table[name] = (table[name].astype("Int64") if whole else table[name]).mask(ignored)
-    table = table.drop_duplicates(
-        ["data", "model", *REPEAT, *axes, *table.columns.intersection(["split_hash"])]
-    )
+    split = table.columns.intersection(["split_hash"])
+    table = table.drop_duplicates(["data", "model", *REPEAT, *axes, *split])
     return [Scores(results, str(name), rows, renamed) for name, rows in table.groupby("data", sort=False)]
+
+
+def all_contenders(parts: Sequence[Scores]) -> pd.DataFrame:
+    return pd.concat([part.contenders for part in parts], ignore_index=True)
 
 
 def _arranged(results: Evaluated) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -233,6 +240,6 @@ def spread(rows: pd.DataFrame, most: int) -> pd.DataFrame:
     """At most `most` rows, evenly spaced from the first to the last; of one, the middle."""
     if len(rows) <= most:
         return rows
-    return rows.iloc[
-        [len(rows) // 2] if most == 1 else np.linspace(0, len(rows) - 1, most).round().astype(int)
-    ]
+    if most == 1:
+        return rows.iloc[[len(rows) // 2]]
+    return rows.iloc[np.linspace(0, len(rows) - 1, most).round().astype(int)]

@@ -5,7 +5,7 @@ import textwrap
 import pandas as pd
 
 from relae_jax.reporting import findings, tables, wording
-from relae_jax.reporting.scores import Evaluated, Scores, by_data_set
+from relae_jax.reporting.scores import Evaluated, Scores, all_contenders, by_data_set
 
 WIDTH, MOST_ROWS = 100, 12
 
@@ -41,7 +41,7 @@ def _one_data_set(part: Scores) -> tuple[list[str], list[str]]:
 def _several_data_sets(parts: list[Scores]) -> tuple[list[str], list[str]]:
     if (metric := tables.shared_metric(parts)) is None:
         return [], [f"{part.name}: {findings.findings(part)[0]}" for part in parts]
-    rows = pd.concat([part.contenders for part in parts], ignore_index=True)
+    rows = all_contenders(parts)
     imbalanced = rows["data"].isin([part.name for part in parts if findings.imbalance(part)])
     lines = []
     for name, some in {metric: rows, "balanced_accuracy": rows[imbalanced]}.items():
@@ -55,9 +55,8 @@ def _lines(table: tables.Table, wrap: bool = False) -> list[str]:
     """Aligned columns. To fit, they lose their spread from the right, then wrap or are left out."""
     shown = table.shortened(MOST_ROWS)
     cells = shown.map(wording.printable, most=36).rename(columns=lambda name: wording.printable(name, 36))
-    cells = (
-        cells.iloc[:, 1:].set_axis(pd.Index(cells.iloc[:, 0].tolist())).rename_axis(columns=cells.columns[0])
-    )
+    names = pd.Index(cells.iloc[:, 0].tolist())  # as the index, they lead every wrapped block
+    cells = cells.iloc[:, 1:].set_axis(names).rename_axis(columns=cells.columns[0])
     for place in reversed(range(cells.shape[1])):
         if len(cells.to_string().partition("\n")[0]) > WIDTH:
             cells.isetitem(place, cells.iloc[:, place].str.replace(" ± .*", "", regex=True))

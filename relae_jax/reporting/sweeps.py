@@ -66,7 +66,7 @@ def plot_sweep(
     scale = [y for drawn in ax.lines if drawn.get_marker() != "x" for y in np.ravel(drawn.get_ydata())]
     if guess:
         _draw_guess(ax, *guess, np.array(scale, float))
-    if not part.higher_is_better(metric) and canvas.spans_decades(scale, 8):
+    if not part.higher_is_better(metric) and canvas.suits_log(scale):
         canvas.use_log(ax, "y")
     ax.set_xlabel(canvas.axis_label(axis, averaged))
     ax.set_ylabel(wording.heading(metric))
@@ -103,7 +103,7 @@ def plot_heat_map(
 
     values = np.ma.masked_invalid(canvas.shown(metric, cells))
     higher = part.higher_is_better(metric)
-    norm = LogNorm() if not higher and canvas.spans_decades(cells, 8) else Normalize()
+    norm = LogNorm() if not higher and canvas.suits_log(cells) else Normalize()
     ax.set_facecolor("#dddddd")
     edges = np.arange(len(x_names) + 1) - 0.5, np.arange(len(y_names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, values, cmap="viridis" if higher else "viridis_r", norm=norm)
@@ -126,7 +126,7 @@ def plot_heat_map(
 
 def _axis(part: Scores, name: str | None, taken: str | None = None, with_model: bool = False) -> str:
     """The named axis, or else the free one with the most values."""
-    axes = sorted(part.axes, key=lambda axis: -part.runs[axis].nunique(dropna=False))
+    axes = part.axes_by_size()
     if with_model and part.runs["model"].nunique() > 1:
         axes.append("model")
     name, taken = (axis and part.renamed.get(axis, axis) for axis in (name, taken))

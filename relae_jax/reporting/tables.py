@@ -13,6 +13,7 @@ from relae_jax.results.selection import FINISHED
 
 REFERENCE = "pca"
 MOST_COMPARED, MOST_PAIRS = 24, 120
+_STOPPED_EARLY = ("diverged", "dropped", "unfinished")
 _MARKS = {name: (name, "any") for name in ("uses_labels", "our_reading")}
 
 
@@ -96,9 +97,8 @@ def between_studies(part: Scores) -> Table | None:
     for study, methods in others:
         for method in methods:
             namesake = first + method.removeprefix(study)
-            pairs += [
-                (method, other) for other in ([namesake] if namesake in list(references) else references)
-            ]
+            rivals = [namesake] if namesake in list(references) else references
+            pairs += [(method, rival) for rival in rivals]
     return _paired(part, metric, pairs[:MOST_PAIRS], least_pairs=1)
 
 
@@ -175,13 +175,12 @@ def ranks(ranking: statistics.Ranking, contenders: pd.DataFrame, metric: str) ->
 
 def _means(part: Scores, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Over seeds and folds. Diverged runs have no score, so they are counted instead."""
-    troubles = {status: rows["status"] == status for status in ("diverged", "dropped", "unfinished")}
+    troubles = {status: rows["status"] == status for status in _STOPPED_EARLY}
     columns = {"runs": ("status", "size"), **{status: (status, "sum") for status in troubles}}
     for name in part.metrics:
         columns |= {name: (name, "mean"), f"{name}_sd": (name, "std")}
-    groups = rows.assign(baseline=rows["run"].isna(), **troubles).groupby(
-        ["data", *keys], sort=False, dropna=False
-    )
+    rows = rows.assign(baseline=rows["run"].isna(), **troubles)
+    groups = rows.groupby(["data", *keys], sort=False, dropna=False)
     return groups.agg(**columns, baseline=("baseline", "any"), **_MARKS).reset_index()
 
 
@@ -195,7 +194,7 @@ def _text(part: Scores, numbers: pd.DataFrame, settings: dict[str, pd.Series]) -
     notes = [
         ", ".join(
             status if row["runs"] == 1 else f"{row[status]} of {row['runs']} {status}"
-            for status in ("diverged", "dropped", "unfinished")
+            for status in _STOPPED_EARLY
             if row[status]
         )
         for row in rows

@@ -70,10 +70,6 @@ def marks(row: Mapping[str, Any]) -> str:
     return (USES_LABELS if row["uses_labels"] else "") + (OUR_READING if row["our_reading"] else "")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(items: Iterable[Any], most: int = 8) -> str:
     names = [value_text(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,6 +1,7 @@
 """A trained study: its table of runs, their curves, and any run as a model."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -72,9 +73,8 @@ class Results:
                 runs, members = runs_and_members(group["runs"])
                 codes[runs], epochs[runs] = outcome["status"][members], outcome["epoch"][members]
                 kept[runs] = outcome["kept_epoch"][members]
-        table["status"] = np.where(
-            (codes == 0) & (epochs < table["epochs"]), "unfinished", np.take(STATUSES, codes)
-        )
+        is_short = (codes == 0) & (epochs < table["epochs"])
+        table["status"] = np.where(is_short, "unfinished", np.take(STATUSES, codes))
         table["epochs_trained"], table["kept_epoch"] = epochs.clip(0), kept.clip(0)
         table["uses_labels"] = list(map(self._uses_labels, range(len(table))))
         return table
@@ -105,7 +105,7 @@ class Results:
 
         Each row's `metric` column is that pick's held-out score, so their mean is an honest estimate.
         """
-        return best_runs(self.table, metric, [by] if isinstance(by, str) else list(by))
+        return best_runs(self.table, metric, by)
 
     def model(self, run: int | None = None, **settings: Any) -> TrainedModel:
         """One run, by number or by settings that single it out: `model(3)`, `model(alpha=0.5, fold=0)`."""
@@ -133,12 +133,13 @@ class Results:
         return Study(data=self.fold(run).train.dataset, **chosen)
 
     def stack(self, run: int) -> Stack:
+        """The run's weights, for the rows of its `fold`. Only a variational run's ELBO needs the data."""
         group, member = self._places[run]
-        return self._weighted(self._group_stack(group)[member : member + 1], self._fold_number(run))
+        return self._for_fold(self._group_stack(group)[member : member + 1], self._fold_number(run))
 
     def fold(self, run: int) -> Fold:
         """The run's training, validation and held-out rows."""
-        return self._fold(self._fold_number(run))
+        return self._fold(self._fold_number(run)).unweighted
 
     def stacks(self) -> Iterator[tuple[Fold, Stack, list[list[int]]]]:
         """The trained runs that share a fold and a network, with the table rows that each stands for."""
@@ -146,8 +147,8 @@ class Results:
             if self.store.read_outcome(number, ["finished"]):
                 for fold in dict.fromkeys(group["folds"]):
                     members = np.flatnonzero(np.equal(group["folds"], fold))
-                    rows = self._fold(fold)
-                    stack = self._weighted(self._group_stack(number)[members], fold)
+                    rows = self._fold(fold).unweighted
+                    stack = self._for_fold(self._group_stack(number)[members], fold)
                     yield rows, stack, [group["runs"][member] for member in members]
 
     def use_data(self, data: Any) -> None:
@@ -193,20 +194,21 @@ class Results:
             self._last_stack = {number: stack_of(Architecture(**group["architecture"]), weights, settings)}
         return self._last_stack[number]
 
-    def _weighted(self, stack: Stack, fold: int) -> Stack:
+    def _for_fold(self, stack: Stack, fold: int) -> Stack:
+        """With the fold's weighting, and the variance of its training rows where an ELBO needs that."""
         preprocessor = self._preprocessor(fold)
         stack = replace(stack, centre=preprocessor.centre, gain=preprocessor.gain)
-        if stack.variational and self.manifest["folds"][fold]["data"] in self._datasets:
-            self._fold(fold)
-            return replace(
-                stack, variance=np.float32(row_statistics(training_sample(self._folds[fold]))["variance"])
-            )
+        if stack.variational:
+            with suppress(InputError):  # without its data it still encodes and decodes
+                variance = row_statistics(training_sample(self._fold(fold)))["variance"]
+                stack = replace(stack, variance=np.float32(variance))
         return stack
 
     def _preprocessor(self, fold: int) -> Preprocessor:
         return Preprocessor(**self.store.read(f"folds/{fold}/preprocessor"))
 
     def _fold(self, number: int) -> Fold:
+        """As the networks were trained on it, with any weighting."""
         if number not in self._folds:
             about, rows = self.manifest["folds"][number], self.store.read(f"folds/{number}/rows")
             if about["data"] not in self._datasets:
@@ -217,12 +219,11 @@ class Results:
             self._folds[number] = restore_fold(
                 dataset, about["seed"], about["index"], rows, self._preprocessor(number)
             )
-        return self._folds[number].unweighted
+        return self._folds[number]
 
     def _read_data(self, number: int, data: Any) -> None:
-        self._datasets[number] = Source.reread(
-            self.manifest["data"][number], data, self.manifest["defaults"]
-        ).dataset
+        source = Source.reread(self.manifest["data"][number], data, self.manifest["defaults"])
+        self._datasets[number] = source.dataset
 
 
 def runs_and_members(runs: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Select rows of a results table: by their settings, or by their validation scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,11 @@ def metric_names(table: pd.DataFrame) -> list[str]:
     return list({**metrics.METRICS, **table.attrs.get("metrics", {})})
 
 
+def _score_names(table: pd.DataFrame) -> list[str]:
+    """NAME and val_NAME of every known metric."""
+    return [prefix + name for prefix in metrics.PREFIXES.values() for name in metric_names(table)]
+
+
 def score_column(table: pd.DataFrame, name: str) -> str:
     """Where the scores `name` are. If a setting has that name, the setting has the plain column."""
     return name + metrics.SUFFIX if name + metrics.SUFFIX in table and name in table else name
@@ -35,16 +40,15 @@ def score_column(table: pd.DataFrame, name: str) -> str:
 
 def score_columns(table: pd.DataFrame, settings: Sequence[str]) -> dict[str, str]:
     """The table's columns of scores, by NAME and val_NAME."""
-    names = [prefix + name for prefix in metrics.PREFIXES.values() for name in metric_names(table)]
-    columns = {name: name + metrics.SUFFIX if name in settings else name for name in names}
+    columns = {name: name + metrics.SUFFIX if name in settings else name for name in _score_names(table)}
     return {name: column for name, column in columns.items() if column in table and column not in settings}
 
 
 def differing_settings(rows: pd.DataFrame, within: Sequence[str] = ()) -> list[str]:
     """The settings that vary among rows that agree on the columns `within`."""
-    names = [prefix + name for prefix in metrics.PREFIXES.values() for name in metric_names(rows)]
+    scores = [score_column(rows, name) for name in _score_names(rows)]
     outcomes = metrics.FIXED_COLUMNS - {"data", "model", "study", *REPEAT}
-    settings = rows.drop(columns=[*outcomes, *(score_column(rows, name) for name in names)], errors="ignore")
+    settings = rows.drop(columns=[*outcomes, *scores], errors="ignore")
     groups = settings.groupby([rows[name] for name in within] or np.zeros(len(rows)), dropna=False)
     counts = groups.nunique(dropna=False).max()
     return list(counts.index[counts > 1])
@@ -64,11 +68,10 @@ def matching(table: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
             matches = column.isin([value])
         if not matches.any():
             wanted = " ".join(f"{name}={value}" for name, value in values.items())
-            hint = unknown(name, value, column.dropna().unique())
             if name == "run":
-                hint = InputError(
-                    f"unknown run {value}; the runs are numbered {column.min()} to {column.max()}"
-                )
+                hint = f"unknown run {value}; the runs are numbered {column.min()} to {column.max()}"
+            else:
+                hint = str(unknown(name, value, column.dropna().unique()))
             raise InputError(f"no run has {wanted}: {hint}")
         table = table[matches]
     return table
@@ -110,16 +113,14 @@ def ranked(runs: pd.DataFrame, metric: str, settings: Sequence[str]) -> pd.DataF
     sign = -1 if metric_of(runs, metric).higher_is_better else 1
     costs = (sign * runs[score_column(runs, f"val_{metric}")]).where(runs["status"].isin(FINISHED))
     keys = [runs[name] for name in settings] or np.zeros(len(runs))
-    ranks = (
-        pd.DataFrame({"failed": costs.isna(), "mean": costs}).groupby(keys, dropna=False).transform("mean")
-    )
-    ranks = ranks.assign(own=costs).sort_values(["failed", "mean", "own"], kind="stable")
+    repeats = pd.DataFrame({"failed": costs.isna(), "mean": costs}).groupby(keys, dropna=False)
+    ranks = repeats.transform("mean").assign(own=costs).sort_values(["failed", "mean", "own"], kind="stable")
     return ranks.assign(mean=sign * ranks["mean"]).dropna(subset="own")
 
 
-def best_runs(table: pd.DataFrame, metric: str, by: Sequence[str]) -> pd.DataFrame:
+def best_runs(table: pd.DataFrame, metric: str, by: str | Iterable[str]) -> pd.DataFrame:
     """Each fold chooses alone: another fold's validation rows are among its held-out rows."""
-    metric = metric.removeprefix("val_")
+    metric, by = metric.removeprefix("val_"), metrics.as_names(by)
     uses_labels = metric_of(table, metric).uses_labels
     if missing := [name for name in by if name not in table]:
         raise unknown("setting", missing[0], table.columns)
@@ -130,6 +131,9 @@ def best_runs(table: pd.DataFrame, metric: str, by: Sequence[str]) -> pd.DataFra
         )
     if count := table.attrs.get("unscored"):
         raise InputError(f"{count} runs have been trained since they were scored; evaluate again")
+    if metric in table.attrs.get("awaited", ()):
+        advice = "evaluate again" if metric in metrics.METRICS else "register it, and evaluate again"
+        raise InputError(f"some runs have no {metric} yet; {advice}")
     runs = runs_of(table).reset_index(drop=True)
     order = ranked(runs, metric, ["run"]).index
     if order.empty:

@@ -47,12 +47,12 @@ def save(folder: Path, arrays: Arrays, previous: Path | None) -> Path:
         _checkpointer().save(path, arrays | {"digest": _digest(arrays)})
     except (OSError, ValueError) as error:  # tensorstore reports a full disk as a ValueError
         _keep_only(folder, existing)
-        cause = (
-            "no space left on the disk" if "No space left" in str(error) else str(error).split("[")[0].strip()
-        )
+        message = str(error)
+        cause = "no space left on the disk" if "No space left" in message else message.split("[")[0].strip()
         raise InputError(f"cannot save a checkpoint in {folder}: {cause}; the last one is whole") from error
-    for unread in existing[existing.index(previous) + 1 if previous in existing else 0 :]:
-        unread.rename(unread.with_name(f"{unread.name}-{uuid.uuid4().hex[:8]}.damaged"))
+    first_damaged = existing.index(previous) + 1 if previous in existing else 0
+    for damaged in existing[first_damaged:]:
+        damaged.rename(damaged.with_name(f"{damaged.name}-{uuid.uuid4().hex[:8]}.damaged"))
     _keep_only(folder, [path, previous or path])
     return path
 

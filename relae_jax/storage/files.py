@@ -50,9 +50,8 @@ def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Arrays,
         if "checksums" in metadata:
             sums = json.loads(metadata.pop("checksums"))
             is_whole = sums["arrays"].keys() == set(stored) and sums["metadata"] == _digest(metadata)
-            if not is_whole or any(
-                sums["arrays"][name] != _checksum(array) for name, array in arrays.items()
-            ):
+            altered = (sums["arrays"][name] != _checksum(array) for name, array in arrays.items())
+            if not is_whole or any(altered):
                 raise ValueError("its checksum is wrong")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error}") from error

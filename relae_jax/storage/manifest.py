@@ -58,13 +58,12 @@ def check_whole(manifest: Manifest) -> None:
         ([dict.fromkeys(setting_names(manifest))], needed),
         ([manifest], {"defaults"}),
     ]
-    if lacking := [
-        name for records, names in entries for record in records for name in names - record.keys()
-    ]:
-        raise KeyError(lacking[0])
+    for records, names in entries:
+        for record in records:
+            if lacking := names - record.keys():
+                raise KeyError(min(lacking))
     numbered = sorted(run for _, runs in members for run in runs) == list(range(count))
     placed = all(manifest["data"][manifest["folds"][fold]["data"]] for fold, _ in members)
-    if not (
-        count and numbered and placed and all(len(v) == count for v in manifest["settings_by_run"].values())
-    ):
+    filled = all(len(values) == count for values in manifest["settings_by_run"].values())
+    if not (count and numbered and placed and filled):
         raise ValueError("its runs do not add up")

@@ -1,7 +1,7 @@
 """The files of a report, as far as they can be checked or removed without drawing one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from relae_jax.storage.files import write_bytes
@@ -21,7 +21,7 @@ def shows(folder: Path, stamp: str) -> bool:
     return stamp in page and all((folder / link).is_file() for link in links)
 
 
-def keep_only(folder: Path, links: Iterable[str]) -> None:
+def keep_only(folder: Path, links: Collection[str]) -> None:
     """Remove the tables and figures of earlier reports, other than `links`. Users' own files stay."""
     for name in FOLDERS:
         ours = {Path(link).name for link in links if link.startswith(name)}

@@ -83,8 +83,9 @@ class ScoreSheet:
     def table(self) -> pd.DataFrame:
         """Runs, then baselines, with the scores last.
 
-        Its `attrs` may hold `metrics`, which describes users' metrics; `notes`, a list of sentences; and
-        `unscored`, the number of trained runs that wait for a score.
+        Its `attrs` may hold `metrics`, which describes users' metrics; `notes`, a list of sentences;
+        `unscored`, the number of trained runs that have no score yet; and `awaited`, the metrics that some
+        trained run still lacks.
         """
         runs = self.runs.assign(**{mark: self.runs.get(mark, False) for mark in MARKS})
         order = {name: place for place, name in enumerate(self.baselines)}
@@ -102,14 +103,14 @@ class ScoreSheet:
         columns = [p + name for p in PREFIXES.values() for name in names if p + name in self.columns]
         rows = [*map(Row, range(len(runs))), *fits]
         scores = pd.DataFrame([self.scores.get(row, {}) for row in rows], columns=columns, dtype=float)
-        table = table.join(scores.rename(columns=lambda column: self._heading(column)))
-        trained = self.runs.loc[
-            (self.runs["epochs_trained"] > 0) & (self.runs["status"] != "diverged"), "run"
-        ]
+        table = table.join(scores.rename(columns=self._heading))
+        has_weights = (self.runs["epochs_trained"] > 0) & (self.runs["status"] != "diverged")
+        tried = [self.tried.get(Row(run), set()) for run in self.runs.loc[has_weights, "run"]]
         details = {
             "metrics": {name: _described(self.metrics[name]) for name in names if name not in BUILT_IN},
             "notes": self._sentences(),
-            "unscored": sum(not self.tried.get(Row(run)) for run in trained),
+            "unscored": sum(not own for own in tried),
+            "awaited": [name for name in names if any(name not in own for own in tried)],
         }
         table.attrs = {key: value for key, value in details.items() if value}
         return table
@@ -190,9 +191,8 @@ class ScoreSheet:
         holds = same_fold & ~pretraining & (before["kept_epoch"] == now["kept_epoch"])
         holds &= (before["status"] == "diverged") == (now["status"] == "diverged")
         unchanged = (before[["status", "epochs_trained"]] == now[["status", "epochs_trained"]]).all(axis=None)
-        self.outdates_report = not (
-            unchanged and (holds | pretraining).all() and len(before) == len(self.runs)
-        )
+        has_grown = len(before) != len(self.runs)
+        self.outdates_report = has_grown or not (unchanged and (holds | pretraining).all())
         rows = {place: Row(run) for place, run in before.loc[holds, "run"].items()}
 
         # The cells of one file are written alike, so baselines find their folds by its own runs.
@@ -226,6 +226,8 @@ def first_runs(table: pd.DataFrame) -> pd.Series:
 def read_scores(folder: Path, runs: pd.DataFrame) -> pd.DataFrame:
     """`runs` with the folder's baselines and scores, if any run's scores still hold."""
     sheet = ScoreSheet.read(folder, runs)
+    for name in sheet.metrics.keys() & METRICS.keys():  # a user's may have been edited since
+        sheet.use_metric(name, METRICS[name])
     return sheet.table() if sheet.has_scored_runs else runs
 
 

@@ -70,9 +70,8 @@ class TrainedModel:
         self._check_variational("a prior to sample from")
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"the number of samples must be a whole number, at least 1, not {n!r}")
-        return self.decode(
-            np.random.default_rng(seed).standard_normal((n, self.architecture.latent), np.float32)
-        )
+        codes = np.random.default_rng(seed).standard_normal((n, self.architecture.latent), np.float32)
+        return self.decode(codes)
 
     def decode(self, codes: Any) -> np.ndarray:
         """Codes (n, latent) to rows (n, *shape). A categorical column holds positions in its categories.
@@ -88,9 +87,8 @@ class TrainedModel:
     def reconstruct(self, x: Any) -> np.ndarray:
         """`decode(encode(x))`, but expected counts have each row's own total. Flat images go back flat."""
         given = self._checked(x)
-        rows = self._as_rows(
-            self._apply(partial(_reconstruction, self._stack), self._features(given)), given.shape[0]
-        )
+        blocks = self._apply(partial(_reconstruction, self._stack), self._features(given))
+        rows = self._as_rows(blocks, given.shape[0])
         return rows.reshape(len(rows), -1) if np.ndim(x) == 2 else rows
 
     def errors(self, x: Any) -> np.ndarray:
@@ -98,12 +96,11 @@ class TrainedModel:
 
         It is NaN for a row whose cells are all missing.
         """
-        rows = as_trained_pixels(conform(x, self.columns, self.shape), self.preprocessor)
-        errors = partial(
-            _errors, self._stack, 1.0 if self.preprocessor.gain is None else self.preprocessor.gain
-        )
-        found = np.concatenate([block for _, block in self._apply(errors, self._features(rows))])
-        return np.where(empty_rows(rows), np.float32(np.nan), found)
+        rows = self._conformed(x)  # rows far off the training scale are what this is meant to find
+        gain = 1.0 if self.preprocessor.gain is None else self.preprocessor.gain
+        blocks = self._apply(partial(_errors, self._stack, gain), self._features(rows))
+        errors = np.concatenate([block for _, block in blocks])
+        return np.where(empty_rows(rows), np.float32(np.nan), errors)
 
     def save(self, path: str | Path) -> None:
         """Write the weights, preprocessing and settings as one safetensors file, for `relae_jax.load`."""
@@ -153,8 +150,11 @@ class TrainedModel:
     def _block_rows(self) -> int:
         return max(1, min(BLOCK_ROWS, BLOCK_VALUES // self.architecture.features))
 
+    def _conformed(self, x: Any) -> Matrix:
+        return as_trained_pixels(conform(x, self.columns, self.shape), self.preprocessor)
+
     def _checked(self, x: Any) -> Matrix:
-        rows = as_trained_pixels(conform(x, self.columns, self.shape), self.preprocessor)
+        rows = self._conformed(x)
         check_scale(rows, self.preprocessor)
         return rows
 
@@ -205,16 +205,13 @@ def stack_of(architecture: Architecture, weights: Weights, settings: dict[str, A
     stack = Stack(Network.named(architecture), weights, loss=settings["loss"])
     if "time" not in weights:
         return stack
-    name = settings["model"].partition("+")[0]
-    model = get_model(settings["model"]) if name in MODELS else None
-    static = {
-        name: v for name, v in settings.items() if model and name in model.settings - weights["values"].keys()
-    }
-    if not model or not (changes := CodeChanges.of(model, static | {"units": settings["units"]})):
-        raise InputError(
-            f"model {name!r} changes its code; register it first, or give --config FILE, which does"
-        )
-    return stack.with_changes(changes)
+    base = settings["model"].partition("+")[0]
+    if base in MODELS:
+        model = get_model(settings["model"])
+        static = {*(model.settings - weights["values"].keys()), "units"}
+        if changes := CodeChanges.of(model, {name: v for name, v in settings.items() if name in static}):
+            return stack.with_changes(changes)
+    raise InputError(f"model {base!r} changes its code; register it first, or give --config FILE, which does")
 
 
 def columns_from_json(records: list[dict[str, Any]] | None) -> tuple[Column, ...] | None:

@@ -180,6 +180,50 @@ def test_only_a_variational_run_has_an_elbo():
     assert table.loc[table[["elbo", "val_elbo"]].notna().all(axis=1), "model"].tolist() == ["vae"]
 
 
+def test_a_loaded_stack_has_its_elbo_and_encodes_without_its_data(tmp_path):
+    vae = IRIS.replace(model="vae", alpha=0.5, folds=None)
+    table = evaluate(train(vae, tmp_path / "named")).table
+    loaded = relae_jax.load(tmp_path / "named")
+    assert score_stack(loaded.stack(0), loaded.fold(0), "elbo")["elbo"] == pytest.approx([table["elbo"][0]])
+
+    x = train(vae.replace(data=relae_jax.load_data("iris").x), tmp_path / "array").fold(0).held_out.features()
+    assert relae_jax.load(tmp_path / "array").stack(0).encode(x).shape == (1, len(x), 2)
+
+
+def test_results_that_were_loaded_before_training_finished_are_not_scored(original, folder):
+    early = relae_jax.load(folder)
+    early.runs = original.runs.assign(status="unfinished", epochs_trained=1, kept_epoch=1)
+    with pytest.raises(InputError, match="load it again"):
+        evaluate(early)
+    pd.testing.assert_frame_equal(relae_jax.load(folder).table, original.table)
+
+
+def test_no_run_is_chosen_by_a_metric_that_only_some_runs_have(folder):
+    register_metric("spread", lambda x, code, x_hat, y: code.std())
+    evaluate(folder, metrics="spread")
+    del METRICS["spread"]
+    results = evaluate(train(IRIS.replace(sweep={"alpha": [0, 0.5, 0.9]}), folder))
+    for scored in (results, relae_jax.load(folder), evaluate([folder])):
+        assert len(scored.best("error")) == 2
+        with pytest.raises(InputError, match="some runs have no spread yet"):
+            scored.best("spread")
+
+
+def test_the_old_scores_of_an_edited_metric_choose_no_run(folder, capsys):
+    def chosen():
+        out = str(folder / "m.safetensors")
+        assert cli.main(["export", str(folder), "--best", "spread", "--where", "fold=0", "--out", out]) == 0
+        return capsys.readouterr().out.split(":")[0]
+
+    register_metric("spread", lambda x, code, x_hat, y: code.std())
+    evaluate(folder, metrics="spread")
+    narrowest = chosen()
+    register_metric("spread", lambda x, code, x_hat, y: -code.std())
+    assert chosen() != narrowest
+    with pytest.raises(InputError, match="evaluate again"):
+        relae_jax.load(folder).best("spread")
+
+
 def test_scores_hold_for_unchanged_weights_and_no_run_is_chosen_among_some(original, folder):
     runs = pd.concat([original.runs, original.runs[:1].assign(run=4, alpha=1.0)], ignore_index=True)
     runs.loc[:1, "epochs_trained"], runs.loc[1, "kept_epoch"] = 4, 4  # run 0 kept its earlier, best epoch

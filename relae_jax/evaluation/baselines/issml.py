@@ -35,9 +35,8 @@ def objective_matrix(
         distances = np.maximum(lengths[span, None] + lengths - 2 * x[span] @ x.T, 0)
         np.fill_diagonal(distances[:, span], np.inf)
         same = labels[span, None] == labels
-        for kind, allowed in enumerate(
-            [np.where(same, distances, np.inf), np.where(same, np.inf, distances)]
-        ):
+        for kind, candidates in enumerate([same, ~same]):
+            allowed = np.where(candidates, distances, np.inf)
             ids[kind, span] = np.argpartition(allowed, k - 1, axis=1)[:, :k]
             reach[kind, span] = np.take_along_axis(allowed, ids[kind, span], axis=1)
     either, either_reach = np.concatenate(ids[:2], axis=1), np.concatenate(reach[:2], axis=1)

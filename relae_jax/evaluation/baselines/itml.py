@@ -61,9 +61,8 @@ def solve_itml(
         mapped = v @ m
         r = np.einsum("ij,ij->i", mapped, mapped)
         r = np.where(similar, np.maximum(r, 1), np.minimum(r, 1))
-        value = (
-            (m**2 / values[:, None]).sum() - 2 * np.linalg.slogdet(m)[1] + gamma * (r - np.log(r) - 1).sum()
-        )
+        from_identity = (m**2 / values[:, None]).sum() - 2 * np.linalg.slogdet(m)[1]
+        value = from_identity + gamma * (r - np.log(r) - 1).sum()
         mapped *= (gamma * (1 - 1 / r))[:, None]
         return value, 2 * (m / values[:, None] - np.linalg.inv(m).T + v.T @ mapped).ravel()
 
