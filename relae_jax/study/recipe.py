@@ -10,8 +10,8 @@ from typing import Any
 from relae_jax.data.dataset import Dataset
 from relae_jax.data.folds import HELD_OUT_SHARE
 from relae_jax.settings import Spec
-from relae_jax.terms import OF_QUIET_CONTRAST
 from relae_jax.study.defaults import table_latent
+from relae_jax.terms import OF_QUIET_CONTRAST
 
 SMALL, FEATURES, MAP = "rdae+affinity", "rdae+affinity+quiet", "rdae+quiet+layout"
 """The models. Their Gram term and corruptions are off until a setting turns them on."""
