@@ -16,9 +16,9 @@ LATENT, BATCH = 16, 128
 
 
 def compare_fits(hidden: int, epochs: int) -> list[dict[str, object]]:
-    """The same layers, activations, batch and epochs, in float32 for both.
+    """The same layers, batch and epochs, in float32 for both.
 
-    bae is the peer's own job. rae adds the Gram term; the default also encodes a neighbour of each row.
+    bae is the peer's own job. rae adds the Gram term. The default fits PCA, adds affinities and is guarded.
     """
     x = (load_digits().data / 16).astype(np.float32)
     peer = MLPRegressor(
@@ -28,13 +28,9 @@ def compare_fits(hidden: int, epochs: int) -> list[dict[str, object]]:
         n_iter_no_change=epochs,
         random_state=0,
     )
-    shared = {"hidden": hidden, "activation": "relu", "code_activation": "relu"}
-    ours = {
-        name or "default": RelationalAutoencoder(
-            LATENT, model=name, batch_size=BATCH, epochs=epochs, **shared
-        )
-        for name in ("bae", "rae", None)
-    }
+    make = partial(RelationalAutoencoder, LATENT, hidden=hidden, batch_size=BATCH, epochs=epochs)
+    ours = {name: make(model=name, activation="relu", code_activation="relu") for name in ("bae", "rae")}
+    ours["default"] = make()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         jobs = {name: partial(estimator.fit, x) for name, estimator in ours.items()}
         fit_peer = partial(peer.fit, x, x)

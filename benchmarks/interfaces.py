@@ -86,7 +86,10 @@ def library(table: Path, scratch: Path) -> Times:
             f"score {metric}",
             warm(partial(score_stack, results.stack(0), results.fold(0), [metric])),
         )
-    yield "API", "evaluate, with baselines", warm(lambda: relae_jax.evaluate(results, progress=False))
+    evaluate = partial(relae_jax.evaluate, progress=False)
+    evaluate(default())
+    yield "API", "evaluate, with baselines", seconds(partial(evaluate, results))
+    yield "API", "the same, scored before", seconds(partial(evaluate, results))
     yield "API", "write_report", warm(lambda: reporting.write_report(results, scratch / "report"))
     model, path = results.model(0), scratch / "saved.safetensors"
     yield "API", "encode", warm(lambda: model.encode(data))
