@@ -1,5 +1,6 @@
 """Fixtures for the tests and for the doctests."""
 
+import gc
 import os
 
 import jax
@@ -9,6 +10,8 @@ from relae_jax import metrics, models, settings
 from relae_jax.core import corruptions, likelihoods, optimizers
 from relae_jax.evaluation import baselines
 from relae_jax.networks import network
+
+gc.set_threshold(100_000, 50, 100)  # tracing makes many small objects; this saves 7% of the time
 
 REGISTRIES = [
     models.MODELS,

@@ -18,6 +18,8 @@ CONFIGS = sorted(
     path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.py") if path.parent.name != "examples"
 )
 PAPERS = [name for name in CONFIGS if name.startswith(("relational/", "wasserstein/"))]
+# The others' reports would add time, and no kind of figure that these lack.
+REPORTED = ["relational/alpha_mnist.py", "wasserstein/table.py", "wasserstein/depth_width.py"]
 
 NETWORK = {"network", "latent", "activation", "code_activation", "output", "tied", "init", "loss", "units"}
 TRAINING = {"folds", "scaling", "optimizer", "schedule", "learning_rate", "batch_size", "epochs"}
@@ -58,7 +60,7 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
     config = run_config(FOLDER / name)
     study, baselines = config["study"], config.get("baselines", [])
     assert main(["train", path, "--data", str(tiny_images), "--out", str(tmp_path), *tiny_flags(study)]) == 0
-    report = name in PAPERS  # the others' reports would add time, and no figure that these lack
+    report = name in REPORTED
     assert main(["evaluate", str(tmp_path), "--config", path, "--report" if report else "--no-report"]) == 0
 
     table = pd.read_csv(tmp_path / "results.csv")

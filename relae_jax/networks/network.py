@@ -185,6 +185,10 @@ class Network:
         return _sized(logits, x) if self.architecture.output == "counts" else logits
 
 
+LOG_VARIANCES = -30, 4
+"""A posterior gains nothing from being wider than the prior, and a very wide one swamps a step's gradient."""
+
+
 class BoundNetwork:
     """A network with its weights, for one pass.
 
@@ -208,7 +212,9 @@ class BoundNetwork:
         code, log_variance = self.module.encode(self.first_input(x))
         if log_variance is None:
             return self.network.activate_code(code), None
-        return code, jnp.clip(log_variance, -30, 20)  # the bound keeps exp() finite
+        # The clip passes the gradient on, or a row that had crossed a bound could never come back.
+        fixed = jax.lax.stop_gradient(log_variance)
+        return code, jnp.clip(fixed, *LOG_VARIANCES) + (log_variance - fixed)
 
     def first_input(self, x: Array) -> Array:
         if self.mean_counts is None:

@@ -132,3 +132,11 @@ def test_a_users_flax_modules_train_and_reload(small, tmp_path):
     assert unexplained(results, 0) < 0.9
     x = relae_jax.load_data("digits").x[:5]
     np.testing.assert_array_equal(relae_jax.load(tmp_path).model(0).encode(x), results.model(0).encode(x))
+
+
+def test_rare_large_inputs_do_not_blow_up_a_variational_model():
+    x = np.zeros((500, 800), "f")  # each word is in one row, and a few rows hold many words
+    x[np.random.default_rng(0).geometric(0.02, 800) % 500, np.arange(800)] = 1
+    study = relae_jax.Study(data=x, model="vae", epochs=15, precision="float32", sweep={"seed": [0, 1]})
+    last = train(study).curves.query("term == 'reconstruction' and epoch == 15")
+    assert last["value"].max() < 1  # that of the mean row
