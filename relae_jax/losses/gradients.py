@@ -1,4 +1,4 @@
-"""Gives JAX the gradients that a loss computes for itself."""
+"""Gives JAX gradients other than those that it would derive."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +22,12 @@ attach_gradient.defvjp(
     lambda value, inputs, gradient: (value, gradient),
     lambda gradient, scale: (None, jax.tree.map(lambda g: scale * g, gradient), None),
 )
+
+
+def clip_passing_gradient(x: Array, low: Array | float, high: Array | float) -> Array:
+    """`jnp.clip` with a gradient of 1 everywhere, so that a value that has crossed a bound can come back."""
+    fixed = jax.lax.stop_gradient(x)
+    return jax.lax.stop_gradient(jnp.clip(fixed, low, high)) + (x - fixed)
 
 
 def hand_derived(evaluate: Callable[..., ValueAndGradients]) -> Callable[..., Array]:

@@ -15,6 +15,7 @@ from jax import Array
 from relae_jax.errors import InputError, unknown
 from relae_jax.host.tracing import digest
 from relae_jax.kernels.products import default_precision, dense
+from relae_jax.losses.gradients import clip_passing_gradient
 from relae_jax.networks.architecture import ACTIVATIONS, Architecture
 from relae_jax.networks.convolutional import ConvDecoder, ConvEncoder
 from relae_jax.networks.dense import DenseAutoencoder
@@ -212,9 +213,7 @@ class BoundNetwork:
         code, log_variance = self.module.encode(self.first_input(x))
         if log_variance is None:
             return self.network.activate_code(code), None
-        # The clip passes the gradient on, or a row that had crossed a bound could never come back.
-        fixed = jax.lax.stop_gradient(log_variance)
-        return code, jnp.clip(fixed, *LOG_VARIANCES) + (log_variance - fixed)
+        return code, clip_passing_gradient(log_variance, *LOG_VARIANCES)
 
     def first_input(self, x: Array) -> Array:
         if self.mean_counts is None:

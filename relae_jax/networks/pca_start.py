@@ -19,6 +19,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from relae_jax.kernels.products import dense
+from relae_jax.losses.gradients import clip_passing_gradient
 from relae_jax.networks.architecture import ACTIVATIONS, INITIALIZERS, Architecture
 from relae_jax.networks.dense import dropped
 from relae_jax.networks.principal import NO_WALL
@@ -142,8 +143,7 @@ class PcaAutoencoder(nn.Module):
         c = jnp.where(jnp.arange(a.latent) < self.loud, c, stop_gradient(c))
         rows = frozen["mean"] + dense(c, frozen["axes"][:, : a.latent], a.precision, transposed=True)
         rows += frozen["decoder_out"] * self.decoder(c * frozen["decoder_in"])
-        # The clip passes the gradient on, or a cell that had crossed a wall could never come back.
-        return stop_gradient(jnp.clip(rows, *frozen["walls"])) + (rows - stop_gradient(rows))
+        return clip_passing_gradient(rows, *frozen["walls"])
 
     def _components(self, x: Array, count: int | None) -> Array:
         """Rows on the first `count` axes, but on no fewer than the code has units. None: on all axes."""
