@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import textwrap
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -33,6 +34,11 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
         return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
     listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return InputError(f"unknown {kind} {name!r}; choose from {listed}")
+
+
+def in_brief(error: Exception) -> str:
+    """Another library's message, as part of one line."""
+    return textwrap.shorten(str(error), 300, placeholder=" ...") or type(error).__name__
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import tyro
 
-from relae_jax.cli.parsing import parse, run_config
+from relae_jax.cli.parsing import listed_in, parse, run_config
 from relae_jax.metrics import BUILT_IN, DEFAULT
 
 _MORE_METRICS = " ".join(name for name in BUILT_IN if name not in DEFAULT)
@@ -43,9 +43,7 @@ def run(arguments: Sequence[str]) -> None:
     from relae_jax.reporting.summary import summary_text
 
     def listed(name: str) -> list[str]:
-        own = config.get(name, ())
-        own = [own] if isinstance(own, str) else own if isinstance(own, list | tuple) else []  # not a module
-        return [part for item in (*own, *getattr(flags, name)) for part in item.split(",")]
+        return listed_in(config, name) + listed_in(vars(flags), name)
 
     studies = [api.load_study(folder, flags.data) for folder in flags.folders]
     results = api.evaluate(

@@ -53,6 +53,13 @@ def _values(flags: Any) -> Iterator[tuple[str, Any]]:
         yield from _values(value) if is_dataclass(value) else [(name, value)]
 
 
+def listed_in(config: dict[str, Any], name: str) -> list[str]:
+    """A config's `baselines` or `metrics`: one name or several, and not a module that it imported."""
+    own = config.get(name)
+    names = [own] if isinstance(own, str) else own if isinstance(own, list | tuple) else []
+    return [part for item in names for part in item.split(",")]
+
+
 def run_config(path: Path) -> dict[str, Any]:
     """Run a Python config file, which may register models and networks, and return what it defines."""
     if not path.is_file():

@@ -9,7 +9,7 @@ from typing import Any
 
 import tyro
 
-from relae_jax.cli.parsing import flag_names, parse, run_config
+from relae_jax.cli.parsing import flag_names, listed_in, parse, run_config
 from relae_jax.data.options import DataOptions
 from relae_jax.errors import InputError
 from relae_jax.settings import Duration, Hyper, Spec, Split
@@ -114,9 +114,7 @@ def _study(flags: Train, settings: dict[str, Any]) -> Study:
         config = run_config(flags.config)
         if not isinstance(study := config.get("study"), Study):
             raise InputError(f"{flags.config} must define `study = relae_jax.Study(...)`")
-        for name in ("baselines", "metrics"):
-            if isinstance(config.get(name), list | tuple):  # and not a module that it imported
-                settings[name] = config[name]
+        settings |= {name: own for name in ("baselines", "metrics") if (own := listed_in(config, name))}
     elif flags.sweep or settings.keys() & {"data", "start_from"}:
         study = Study()
     else:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from relae_jax.data.blocks import row_width, spans
+from relae_jax.data.blocks import is_sparse, row_width, spans
 from relae_jax.data.dataset import Column, Dataset, Matrix
 from relae_jax.data.options import DataOptions
 from relae_jax.data.tables.frames import frame_table
@@ -59,7 +59,7 @@ def transposed(arrays: Any) -> Arrays:
 
 def as_array(x: Any, source: str) -> Matrix:
     """A CSR array or a NumPy array. A memory map stays one."""
-    if scipy.sparse.issparse(x):
+    if is_sparse(x):
         return scipy.sparse.csr_array(x)
     if isinstance(x, np.ma.MaskedArray):
         return np.ma.filled(x.astype(np.float64), np.nan)
@@ -71,7 +71,7 @@ def as_array(x: Any, source: str) -> Matrix:
 
 def array_table(values: Any, source: str, options: DataOptions) -> Table:
     """A vector, a matrix or a record array as a table."""
-    values = values.toarray() if scipy.sparse.issparse(values) else as_array(values, source)
+    values = values.toarray() if is_sparse(values) else as_array(values, source)
     if values.ndim not in (1, 2):
         raise InputError(f"{source} has shape {values.shape}; it must have a row for each row of the data")
     native = values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -90,7 +90,7 @@ def checked(x: Matrix, source: str) -> Matrix:
     for start, block in _unsound_blocks(x):
         if (infinite := np.isinf(block)).any():
             row = start + int(np.argwhere(infinite)[0, 0])
-            row = int(np.searchsorted(x.indptr, row, "right")) - 1 if scipy.sparse.issparse(x) else row
+            row = int(np.searchsorted(x.indptr, row, "right")) - 1 if is_sparse(x) else row
             raise InputError(f"{source} has an infinite value in row {row}; replace it with a number or NaN")
     return np.moveaxis(x, 1, 3) if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3] else x
 
@@ -101,7 +101,7 @@ def count_missing(x: Matrix) -> int:
 
 def _unsound_blocks(x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
     """Those that may hold NaN or infinity, which their sum shows most quickly."""
-    values = x.data if scipy.sparse.issparse(x) else x
+    values = x.data if is_sparse(x) else x
     blocks = ((s.start, values[s]) for s in spans(len(values), row_width(values)) if x.dtype.kind == "f")
     return ((start, b) for start, b in blocks if not np.isfinite(np.einsum(b, range(b.ndim), [])))
 

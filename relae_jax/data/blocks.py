@@ -8,15 +8,23 @@ import numpy as np
 from relae_jax.data.dataset import Matrix
 
 BLOCK_VALUES = 1 << 20
-SAMPLE_ROWS, SAMPLE_VALUES = 2048, 1 << 23
 
 
 def is_sparse(x: Matrix) -> bool:
     return hasattr(x, "toarray")
 
 
+def as_dense(x: Matrix) -> np.ndarray:
+    return x.toarray() if is_sparse(x) else np.asarray(x)
+
+
 def row_width(x: Matrix) -> int:
     return math.prod(x.shape[1:])
+
+
+def stored_width(x: Matrix) -> int:
+    """The values that an average row takes up in memory."""
+    return x.nnz // x.shape[0] if is_sparse(x) else row_width(x)
 
 
 def spans(count: int, width: int, size: int | None = None) -> Iterator[slice]:
@@ -25,16 +33,15 @@ def spans(count: int, width: int, size: int | None = None) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def sample_positions(count: int, width: int = 1) -> np.ndarray:
-    """A fixed sample of the positions among `count` rows, drawn at random, as files may be periodic."""
-    size = min(count, SAMPLE_ROWS, max(16, SAMPLE_VALUES // width))
+def sample_positions(count: int, width: int = 1, rows: int = 2048, values: int = 1 << 23) -> np.ndarray:
+    """A fixed sample of at most so many `rows` and `values`, drawn at random, as files may be periodic."""
+    size = min(count, rows, max(16, values // width))
     return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
 def dense_rows(x: Matrix, rows: np.ndarray) -> np.ndarray:
     """A flat, dense copy of these rows: (len(rows), columns)."""
-    block = x[rows]
-    return block.toarray() if is_sparse(block) else np.asarray(block).reshape(len(rows), row_width(x))
+    return as_dense(x[rows]).reshape(len(rows), row_width(x))
 
 
 def empty_rows(x: Matrix) -> np.ndarray:

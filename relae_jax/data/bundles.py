@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from relae_jax.errors import InputError
+from relae_jax.errors import InputError, in_brief
 
 Files = dict[PurePosixPath, Callable[[], bytes]]  # a path inside the bundle -> a call that reads it
 MEMORY = psutil.virtual_memory().total
@@ -53,7 +53,7 @@ def open_bundle(path: Path, wanted: Callable[[PurePosixPath], bool]) -> Iterator
         else:
             yield _tar_files(path, keep)
     except DAMAGE as error:
-        raise InputError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from error
+        raise InputError(f"cannot read {path}: {in_brief(error)}") from error
 
 
 def _zip_files(archive: zipfile.ZipFile, keep: Callable[[PurePosixPath], bool]) -> Files:

@@ -22,7 +22,7 @@ def renamings(dataset: Dataset) -> list[int]:
     if y is None or y.ndim > 1 or x.ndim > 2 or len(rows) < FEWEST_ROWS:
         return []
     # A few rows, in the order of their labels, rule out nearly every column.
-    few = rows[sample_positions(len(rows), max(x.shape[1] * 32, 1 << 15))]
+    few = rows[sample_positions(len(rows), x.shape[1], rows=256, values=1 << 18)]
     few, is_target = few[np.argsort(y[few])], dataset.task == "regression"
     steps, is_tie = np.diff(dense_rows(x, few).astype(float), axis=0), y[few][1:] == y[few][:-1]
     rises, falls = (steps > 0).any(axis=0), (steps < 0).any(axis=0)
@@ -49,7 +49,7 @@ def refuse_likely_label(dataset: Dataset, content: Content, inputs: list[int]) -
     if (x := dataset.x).ndim > 2 or is_sparse(x) or len(dataset) < FEWEST_ROWS or x.shape[1] < 2:
         return
     some = np.linspace(0, x.shape[1] - 1, min(x.shape[1], 16), dtype=int)
-    values = np.sort(x[sample_positions(len(x), 1 << 14)[:, None], some].astype(float), axis=0)
+    values = np.sort(x[sample_positions(len(x), rows=512)[:, None], some].astype(float), axis=0)
     distinct = 1 + (np.diff(values, axis=0) > 0).sum(axis=0)
     is_few = ~(values > np.floor(values)).any(axis=0) & (distinct <= min(MOST_CLASSES, len(values) // 4))
     for end in (-1,) if content.names else (-1, 0):

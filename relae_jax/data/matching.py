@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-import scipy.sparse
 
 from relae_jax.data.arrays import Arrays, take_columns
+from relae_jax.data.blocks import as_dense, is_sparse
 from relae_jax.data.dataset import Column, Dataset, Matrix
 from relae_jax.data.options import DataOptions
 from relae_jax.data.readers import read_content
@@ -20,7 +20,6 @@ from relae_jax.data.tables.table import POSITIONAL_NAME, Content, Table, counted
 from relae_jax.errors import InputError
 
 Columns = Sequence[Column] | None  # None for images, and for arrays with no names
-Specs = Sequence[str]
 Shape = Sequence[int]
 
 
@@ -86,7 +85,7 @@ def _wrong_width(source: str, width: int, wanted: int) -> InputError:
     return InputError(f"{source} has {counted(width, 'column')}, but the model trained on {wanted:,}{fix}")
 
 
-def _locate(table: Table, columns: Columns, wanted: int, aside: Specs) -> tuple[Table, list[int]]:
+def _locate(table: Table, columns: Columns, wanted: int, aside: Sequence[str]) -> tuple[Table, list[int]]:
     """The table, without empty margins if need be, and the position in it of each of the model's inputs."""
     places, full = _layout(columns, wanted)
     # In a few rows, an empty last column may be an input that they all lack.
@@ -138,10 +137,10 @@ def _conform_arrays(arrays: Arrays, columns: Columns, shape: tuple[int, ...]) ->
             raise _wrong_width(source, math.prod(x.shape[1:]), wanted)
         if not is_flat and [size for size in x.shape[1:] if size > 1] != [size for size in shape if size > 1]:
             raise InputError(f"{source} has images of shape {x.shape[1:]}, but the model's are {shape}")
-        x = (x.toarray() if scipy.sparse.issparse(x) else x).reshape(x.shape[0], *shape)
+        x = (x.toarray() if is_sparse(x) else x).reshape(x.shape[0], *shape)
     if not any(column.categories for column in (*(own or ()), *(columns or ()))) or not columns:
         return x
-    frame = pd.DataFrame(x.toarray() if scipy.sparse.issparse(x) else x)
+    frame = pd.DataFrame(as_dense(x))
     for p, column in enumerate(own or columns):  # spell the categories out, to code them as the model's
         if column.categories is not None:
             spelt = {-1: "\0unseen", **dict(enumerate(column.categories))}

@@ -16,7 +16,7 @@ from relae_jax.data.options import DataOptions
 from relae_jax.data.tables import array_files, frames, reshaping, sparse_files, text, workbook
 from relae_jax.data.tables.layout import Known
 from relae_jax.data.tables.table import Content, Table
-from relae_jax.errors import InputError, check_limit
+from relae_jax.errors import InputError, check_limit, in_brief
 
 NAMES = ("digits", *image_sets.PLACES, *uci.TABLES)
 BINARY_READERS: dict[str, Any] = {
@@ -104,9 +104,9 @@ def read_any(source: Any, options: DataOptions, known: Known, name: str) -> Cont
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
-        cause = "it is truncated" if isinstance(error, EOFError) else " ".join(str(error).split())[:200]
+        cause = "it is truncated" if isinstance(error, EOFError) else in_brief(error)
         fix = "; check --encoding" if isinstance(error, UnicodeError) else ""
-        raise InputError(f"cannot read {path.name}: {cause or type(error).__name__}{fix}") from error
+        raise InputError(f"cannot read {path.name}: {cause}{fix}") from error
 
 
 def _read_file(path: Path, options: DataOptions, known: Known) -> Content:

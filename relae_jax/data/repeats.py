@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xxhash
 
-from relae_jax.data.blocks import dense_rows, is_sparse, row_width, spans
+from relae_jax.data.blocks import dense_rows, is_sparse, row_width, spans, stored_width
 from relae_jax.data.dataset import Dataset, Matrix
 
 NARROW = 64  # only in so few columns do rows repeat by chance
@@ -14,12 +14,13 @@ _FOUND: WeakKeyDictionary[Dataset, np.ndarray | None] = WeakKeyDictionary()
 
 
 def _rows(x: Matrix) -> Iterator[np.ndarray]:
-    for span in spans(x.shape[0], x.nnz // x.shape[0] if is_sparse(x) else row_width(x)):
+    for span in spans(x.shape[0], stored_width(x)):
         block: Matrix = x[span].sorted_indices() if is_sparse(x) else np.ascontiguousarray(x[span])
         yield from np.split(np.c_[block.indices, block.data], block.indptr[1:-1]) if is_sparse(x) else block
 
 
 def _hashes(x: Matrix) -> np.ndarray:
+    """(n,) of the rows' exact bytes. `storage.row_hashes` rounds to float32, which would merge close rows."""
     return np.fromiter(map(xxhash.xxh3_64_intdigest, _rows(x)), np.uint64, x.shape[0])
 
 

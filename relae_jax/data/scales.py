@@ -14,7 +14,7 @@ def as_trained_pixels(x: Matrix, p: Preprocessor) -> Matrix:
     """Images (n, height, ...) from 0 to 255 for a fit on 0 to 1, and the other way round."""
     if x.ndim == 2 or x.dtype == np.uint8:
         return x
-    sample = np.nan_to_num(dense_rows(x, sample_positions(len(x), 16 * p.width)))
+    sample = np.nan_to_num(dense_rows(x, sample_positions(len(x), p.width, values=1 << 19)))
     is_whole = (sample == sample.round()).all()
     if p.white is None:
         took_bytes = p.fill is None or 1 < p.fill.max() <= 255
@@ -27,10 +27,13 @@ def as_trained_pixels(x: Matrix, p: Preprocessor) -> Matrix:
 
 
 def check_scale(x: Matrix, p: Preprocessor, source: str = "the data") -> np.ndarray:
-    """Refuse rows that nearly all lie far out or close together. Gives any columns that lie far out."""
+    """Refuse rows that nearly all lie far out or close together. Gives any columns that lie far out.
+
+    Training rows are scaled to [0, 1], and "far" is more than that range past either end.
+    """
     if x.shape[0] < FEWEST_ROWS or p.offset is None:
         return np.arange(0)
-    raw = dense_rows(x, sample_positions(x.shape[0], 16 * p.width))
+    raw = dense_rows(x, sample_positions(x.shape[0], p.width, values=1 << 19))
     is_number = slice(None) if p.category is None else p.category < 0
     scaled, columns = p._replace(gain=None).transform(raw)[:, is_number], p.source[is_number]
     scaled[np.isnan(raw[:, columns])] = np.nan

@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relae_jax.data.blocks import dense_rows, is_sparse, row_width, sample_positions, spans
+from relae_jax.data.blocks import (
+    as_dense,
+    dense_rows,
+    is_sparse,
+    row_width,
+    sample_positions,
+    spans,
+    stored_width,
+)
 from relae_jax.data.dataset import Matrix
 from relae_jax.host.blas import threads_for
 
@@ -43,7 +51,7 @@ def summarize(x: Matrix, rows: np.ndarray, tails: Tails | None = None) -> Summar
     width = row_width(x)
     low, high = np.full(width, np.nan), np.full(width, np.nan)
     total, count = np.zeros(width), np.zeros(width)
-    for span in spans(len(rows), x.nnz // x.shape[0] if is_sparse(x) else width):
+    for span in spans(len(rows), stored_width(x)):
         block = x[rows[span]] if is_sparse(x) else dense_rows(x, rows[span])
         part = (_sparse_totals if is_sparse(x) else _dense_totals)(block, tails)
         low, high = np.fmin(low, part[0]), np.fmax(high, part[1])
@@ -97,8 +105,7 @@ def find_tails(x: Matrix, rows: np.ndarray) -> Tails:
     median, typical, usual, reach = np.zeros((4, row_width(x)))
     for span in spans(row_width(x), len(rows)):
         block: Matrix = x[rows, span] if sample is None else sample[:, span]
-        values = (block.toarray() if is_sparse(block) else block).T
-        values = np.array(values, np.result_type(block.dtype, np.float32), order="C")
+        values = np.array(as_dense(block).T, np.result_type(block.dtype, np.float32), order="C")
         values.sort()  # missing cells go last
         count = len(rows) - np.isnan(values).sum(axis=1)
         middle = _quantile(values, 0, count, 0.5)

@@ -19,6 +19,7 @@ Ref = Any
 f32, bf16 = jnp.float32, jnp.bfloat16
 MATRIX = plgpu.Layout.WGMMA
 COLUMN = MATRIX.reduce(1)
+"""How the threads' registers hold a product's result, and a vector with one entry for each of its rows."""
 
 
 class Operands(NamedTuple):

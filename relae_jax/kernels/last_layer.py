@@ -31,7 +31,7 @@ Errors = tuple[Array, Array]
 
 @dataclass(frozen=True)
 class Form:
-    """The static choices. `relation` is None where there is no Gram term."""
+    """The static choices. `relation` is None where there is no Gram term; `revive` is `gram_loss`'s."""
 
     output: str = "sigmoid"
     loss: str = "squared"

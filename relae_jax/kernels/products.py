@@ -23,9 +23,8 @@ def einsum(subscripts: str, a: Array, b: Array, precision: str) -> Array:
         b = jnp.pad(b, [(0, -width % CPU_LANES if each == axis else 0) for each in range(b.ndim)])
     exactness = "highest" if _is_exact(precision) else "default"
     narrow = _cast(a, precision), _cast(b, precision)
-    return jnp.einsum(subscripts, *narrow, precision=exactness, preferred_element_type=jnp.float32)[
-        ..., :width
-    ]
+    padded = jnp.einsum(subscripts, *narrow, precision=exactness, preferred_element_type=jnp.float32)
+    return padded[..., :width]
 
 
 def default_precision(precision: str) -> AbstractContextManager[object]:

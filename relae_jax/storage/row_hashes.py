@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relae_jax.data.blocks import is_sparse, row_width, spans
+from relae_jax.data.blocks import is_sparse, row_width, spans, stored_width
 from relae_jax.data.dataset import Matrix
 from relae_jax.data.folds import Fold
 
@@ -14,7 +14,7 @@ def row_hashes(x: Matrix, rows: np.ndarray) -> np.ndarray:
     width = row_width(x)
     factors = np.random.PCG64(0).random_raw(width) | np.uint64(1)
     hashes = np.zeros(len(rows), np.uint64)
-    for span in spans(len(rows), max(1, x.nnz // x.shape[0]) if is_sparse(x) else width):
+    for span in spans(len(rows), stored_width(x)):
         block = x[rows[span]]
         if is_sparse(x):
             totals = np.cumsum(np.append(np.uint64(0), _bits(block.data) * factors[block.indices]))

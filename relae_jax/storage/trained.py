@@ -13,7 +13,7 @@ import numpy as np
 
 from relae_jax.core import trees
 from relae_jax.core.stack import CodeChanges, Stack
-from relae_jax.data.blocks import empty_rows, is_sparse, spans
+from relae_jax.data.blocks import as_dense, empty_rows, spans
 from relae_jax.data.dataset import Column, Matrix
 from relae_jax.data.matching import conform
 from relae_jax.data.preprocessing import Preprocessor
@@ -176,7 +176,7 @@ class TrainedModel:
 
     def _features(self, rows: Matrix) -> Blocks:
         for span in spans(rows.shape[0], 0, self._block_rows):
-            raw = rows[span].toarray() if is_sparse(rows) else np.asarray(rows[span])
+            raw = as_dense(rows[span])
             yield span, self.preprocessor.transform(raw.reshape(len(raw), -1))
 
     def _apply(self, function: Callable[[Any], jax.Array], blocks: Blocks) -> Blocks:

@@ -28,6 +28,17 @@ def test_with_no_arguments_digits_are_swept_and_scored(tmp_path, capsys):
     assert (tmp_path / "runs/digits/report.html").exists()
 
 
+@pytest.mark.parametrize("written", ["'margin'", "['margin']"])
+def test_a_configs_metrics_are_stored_with_the_study(tmp_path, written):
+    config = tmp_path / "mine.py"
+    config.write_text(
+        f"from relae_jax import Study\nstudy = Study(model='bae', epochs=1)\nmetrics = {written}"
+    )
+    assert main(["train", str(config), "--out", str(tmp_path / "study")]) == 0
+    assert main(["evaluate", str(tmp_path / "study"), "--no-report"]) == 0
+    assert pd.read_csv(tmp_path / "study/results.csv")["margin"].notna().any()
+
+
 def test_a_flag_overrides_a_config_and_pins_its_axis(tmp_path, capsys):
     config = tmp_path / "mine.py"
     config.write_text(

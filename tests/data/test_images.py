@@ -118,8 +118,10 @@ def test_idx_folders(tmp_path, files):
     assert_holds(read(write(tmp_path, files)), GREY)
 
 
-def test_one_idx_file(tmp_path):
-    dataset = read(write(tmp_path, idx_files()) / "t10k-images-idx3-ubyte.gz")
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_one_idx_file(tmp_path, case):
+    files = {case(name): content for name, content in idx_files().items()}
+    dataset = read(write(tmp_path, files) / case("t10k-images-idx3-ubyte.gz"))
     assert dataset.x.shape == (2, 5, 4) and dataset.y.tolist() == [1, 2]
 
 

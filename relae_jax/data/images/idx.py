@@ -43,9 +43,10 @@ def read_idx(files: Files) -> Images:
 
 def read_idx_file(path: Path) -> Images:
     """One file of images, with the labels that lie beside it under the usual name."""
-    labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    usual = path.name.lower().replace("images", "labels").replace("idx3", "idx1")
+    labels = next((other for other in path.parent.iterdir() if other.name.lower() == usual), None)
     x = _parse(path, path.read_bytes(), is_images=True)
-    y = _parse(labels, labels.read_bytes(), is_images=False) if labels.exists() else ()
+    y = _parse(labels, labels.read_bytes(), is_images=False) if labels else ()
     return {"x": x, "y": np.asarray(y)} if len(y) == len(x) else {"x": x}
 
 

@@ -19,7 +19,7 @@ from relae_jax.data.dataset import Dataset
 from relae_jax.data.images.pictures import Size, common_shape, gather, resize, stack
 from relae_jax.data.images.reading import as_dataset
 from relae_jax.data.options import DataOptions
-from relae_jax.errors import InputError, import_extra, unknown
+from relae_jax.errors import InputError, import_extra, in_brief, unknown
 
 FORMAT = tfds.core.FileFormat.ARRAY_RECORD
 
@@ -69,7 +69,7 @@ def _builder(name: str) -> Any:
         builder = kind(data_dir=folder, file_format=FORMAT, **arguments)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     except Exception as error:  # each set's own code runs here, and fails in its own way
-        raise InputError(f"cannot prepare tfds:{name}: {' '.join(str(error).split())[:300]}") from error
+        raise InputError(f"cannot prepare tfds:{name}: {in_brief(error)}") from error
     return builder
 
 

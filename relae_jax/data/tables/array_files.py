@@ -90,8 +90,8 @@ def _from_named(source: str, keys: list[str], load: Callable[[str], Matrix], opt
             note += ", whose last axis counts the rows, as the labels show"
 
         def other(name: str) -> Table:
-            values = load(name)
-            turned = values.ndim == 2 and values.shape[0] != x.shape[-options.transpose] == values.shape[1]
+            values, samples = load(name), x.shape[-1 if options.transpose else 0]
+            turned = values.ndim == 2 and values.shape[0] != samples == values.shape[1]
             return array_table(values.T if turned else values, f"{source}, array {name!r}", options)
 
         # In the test split, --label y_train means y_test.

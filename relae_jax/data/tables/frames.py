@@ -13,7 +13,7 @@ from relae_jax.data.tables import cells
 from relae_jax.data.tables.reshaping import spread_vectors
 from relae_jax.data.tables.table import Table, distinct_names
 from relae_jax.data.tables.text import read_utf8
-from relae_jax.errors import InputError, check_limit, import_extra
+from relae_jax.errors import InputError, check_limit, import_extra, in_brief
 
 
 def as_pandas(data: Any) -> Any:
@@ -72,7 +72,7 @@ def read_openml(name: str, options: DataOptions) -> Table:
     try:
         bunch = fetch_openml(**({"data_id": int(name)} if name.isdigit() else which), as_frame="auto")
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot fetch openml:{name}: {' '.join(str(error).split())}") from error
+        raise InputError(f"cannot fetch openml:{name}: {in_brief(error)}") from error
     if (frame := bunch.frame) is None:  # a sparse set
         frame = pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names)
         if bunch.target_names:

@@ -129,7 +129,7 @@ class Layout:
         if (marks - self.absent) & set(row):
             return False  # its words come again among the numbers, so it is data
         is_ruled, names_index = set("".join(row)) <= set("-–—="), number > top + 1 and not any(row[1:])
-        return is_ruled or names_index or words > (len(self.rows[number - 1]) == self.width)
+        return is_ruled or names_index or words >= (2 if len(self.rows[number - 1]) == self.width else 1)
 
     def is_upper_header(self, row: Row) -> bool:
         filled = [cell for cell in row if cell]

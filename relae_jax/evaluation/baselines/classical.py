@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from relae_jax.data.blocks import is_sparse, spans
+from relae_jax.data.blocks import as_dense, spans
 from relae_jax.errors import InputError, import_extra
 from relae_jax.evaluation.encoders import Embedding
 from relae_jax.neighbours.search import pad_rows
@@ -154,7 +154,7 @@ def from_transformer(model: Any, x: np.ndarray, y: np.ndarray | None) -> Embeddi
     """Fit any scikit-learn transformer. The code is as wide as its output."""
 
     def dense(output: Any) -> np.ndarray:
-        output = output.toarray() if is_sparse(output) else np.asarray(output)
+        output = as_dense(output)
         return output.reshape(len(output), -1)
 
     model.fit(x, y)
