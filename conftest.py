@@ -25,6 +25,14 @@ REGISTRIES = [
 ]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Most tests' programs are tiny, and compile in half the time without LLVM's optimizations."""
+    is_optimized = item.path.parent.name in ("kernels", "losses") or item.get_closest_marker("optimized")
+    jax.config.update("jax_disable_most_optimizations", not is_optimized)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(not is_optimized)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """Keep converted data and compiled programs out of the user's cache. All processes share the latter."""

@@ -1,4 +1,4 @@
-"""Every config under configs/ runs as it is, and the papers' configs state their whole protocols."""
+"""Every config under configs/ is accepted as it is, and the papers' configs state their whole protocols."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from relae_jax import load_data
 from relae_jax.cli import main
 from relae_jax.cli.parsing import run_config
 from relae_jax.data.readers import is_name
+from relae_jax.metrics import METRICS
 from relae_jax.models import get_model
 from relae_jax.study.plan import make_plan
 
@@ -18,8 +19,8 @@ CONFIGS = sorted(
     path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.py") if path.parent.name != "examples"
 )
 PAPERS = [name for name in CONFIGS if name.startswith(("relational/", "wasserstein/"))]
-# The others' reports would add time, and no kind of figure that these lack.
-REPORTED = ["relational/alpha_mnist.py", "wasserstein/table.py", "wasserstein/depth_width.py"]
+# The rest hold no other kind of study or figure, so their steps are traced and not compiled.
+TRAINED = ["relational/alpha_mnist.py", "wasserstein/table.py", "wasserstein/depth_width.py", "best/mnist.py"]
 
 NETWORK = {"network", "latent", "activation", "code_activation", "output", "tied", "init", "loss", "units"}
 TRAINING = {"folds", "scaling", "optimizer", "schedule", "learning_rate", "batch_size", "epochs"}
@@ -54,14 +55,22 @@ def tiny_flags(study):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name not in TRAINED])
+def test_a_configs_steps_can_be_traced(name, tiny_images, capsys):
+    flags = ["--data", str(tiny_images), "--dry-run", *tiny_flags(read_study(name))]
+    assert main(["train", str(FOLDER / name), *flags]) == 0
+    assert "memory:" in capsys.readouterr().out
+    assert set(run_config(FOLDER / name).get("metrics", [])) <= set(METRICS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRAINED)
 def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_path):
     path = str(FOLDER / name)
     config = run_config(FOLDER / name)
     study, baselines = config["study"], config.get("baselines", [])
     assert main(["train", path, "--data", str(tiny_images), "--out", str(tmp_path), *tiny_flags(study)]) == 0
-    report = name in REPORTED
-    assert main(["evaluate", str(tmp_path), "--config", path, "--report" if report else "--no-report"]) == 0
+    assert main(["evaluate", str(tmp_path)]) == 0
 
     table = pd.read_csv(tmp_path / "results.csv")
     named = "model" in {*study.settings, *study.axes}
@@ -71,7 +80,7 @@ def test_a_config_trains_and_is_evaluated_at_a_tiny_size(name, tiny_images, tmp_
     runs = table[table["run"].notna()]
     assert np.isfinite(runs[["mse", "error", "auc", *config.get("metrics", [])]]).all(axis=None)
     assert (runs["uses_labels"] == (study.settings.get("keep_best") == "error")).all()
-    assert not report or "<img" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<img" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", PAPERS)

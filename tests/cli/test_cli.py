@@ -130,6 +130,7 @@ def test_heavy_libraries_are_loaded_only_when_needed(code, unwanted):
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_the_main_job_on_mnist(data_dir, tmp_path):
     flags = "--model rae --hidden --latent 64 --epochs 10 --folds 2 --sweep alpha=0,0.8 --out a"
     assert main(["train", "--data", str(data_dir / "mnist"), *flags.split()]) == 0

@@ -30,13 +30,12 @@ def loss_and_gradient(model, x=X, **settings):
     algorithm = autoencoder(model, optax.sgd(1.0), **SMALL | settings)
 
     @jax.jit
-    def run(x):
-        state = algorithm.init(KEY, x)
+    def run(state):
         state = replace(state, params=jax.tree.map(lambda leaf: 2 * leaf + 0.1, state.params))
         after, info = algorithm.step(state, KEY, x)
         return info, jax.tree.map(jnp.subtract, state.params, after.params)
 
-    info, gradient = run(x)
+    info, gradient = run(jax.jit(algorithm.init)(KEY, x))  # on its own, it is often in the cache
     return info, flat(gradient)
 
 
