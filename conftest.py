@@ -2,6 +2,8 @@
 
 import gc
 import os
+import socket
+from pathlib import Path
 
 import jax
 import pytest
@@ -13,6 +15,7 @@ from relae_jax.networks import network
 
 gc.set_threshold(100_000, 50, 100)  # tracing makes many small objects; this saves 7% of the time
 
+DATA_DIR = os.environ.get("RELAE_DATA_DIR")
 REGISTRIES = [
     models.MODELS,
     settings.OWN_SETTINGS,
@@ -44,6 +47,29 @@ def _private_cache(tmp_path_factory):
         for name, value in settings.items():
             jax.config.update(name, value)
             patch.setenv(name.upper(), str(value))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of real data sets; tests that need it skip where RELAE_DATA_DIR is unset."""
+    if not DATA_DIR:
+        pytest.skip("RELAE_DATA_DIR is not set")
+    return Path(DATA_DIR).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _as_in_a_fresh_clone():
+    """Real data comes only through `data_dir`. pytest-socket stops connections, but not lookups."""
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **keywords):
+        assert host in ("127.0.0.1", "::1", "localhost", None), f"a test looked up {host}"
+        return look_up(host, *arguments, **keywords)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RELAE_DATA_DIR", raising=False)
+        patch.setattr(socket, "getaddrinfo", loopback_only)
         yield
 
 

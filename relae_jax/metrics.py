@@ -237,7 +237,7 @@ def register_metric(
 
     >>> import relae_jax
     >>> relae_jax.register_metric("spread", lambda x, code, x_hat, y: code.std(), higher_is_better=True)
-    >>> study = relae_jax.Study(data="iris", model="bae", hidden=(), latent=2, epochs=1)
+    >>> study = relae_jax.Study(data="digits", model="bae", hidden=(), latent=2, epochs=1)
     >>> results = relae_jax.train(study, progress=False)
     >>> table = relae_jax.evaluate(results, metrics=["spread"], progress=False).table
     >>> table.loc[table["spread"] > 0, "model"].tolist()

@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
@@ -10,14 +7,6 @@ from relae_jax import Study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="session")
-def data_dir():
-    """The folder of real data sets; tests that need it skip where RELAE_DATA_DIR is unset."""
-    if not os.environ.get("RELAE_DATA_DIR"):
-        pytest.skip("RELAE_DATA_DIR is not set")
-    return Path(os.environ["RELAE_DATA_DIR"]).absolute()
 
 
 @pytest.fixture(scope="session")

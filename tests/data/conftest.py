@@ -25,7 +25,6 @@ def server(tmp_path_factory, monkeypatch):
         def log_error(self, *_):
             pass
 
-    monkeypatch.delenv("RELAE_DATA_DIR", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as web:
         web.folder, web.requests, web.url = folder, requests, f"http://127.0.0.1:{web.server_port}"

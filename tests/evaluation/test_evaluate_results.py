@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 
 import relae_jax
@@ -35,6 +36,17 @@ def train(study, out=None):
 
 def evaluate(what, **options):
     return relae_jax.evaluate(what, **{"report": False, "progress": False} | options)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _iris_from_scikit_learn(tmp_path_factory):
+    folder, iris = tmp_path_factory.mktemp("data"), load_iris(as_frame=True)
+    (folder / "uci/iris").mkdir(parents=True)
+    table = iris.data.assign(species=iris.target_names[iris.target])
+    table.to_csv(folder / "uci/iris/iris.data", header=False, index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RELAE_DATA_DIR", str(folder))
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -82,7 +82,7 @@ def register_baseline(
     >>> import relae_jax
     >>> from sklearn.decomposition import TruncatedSVD
     >>> relae_jax.register_baseline("svd", lambda latent: TruncatedSVD(latent))
-    >>> study = relae_jax.Study(data="iris", model="bae", hidden=(), latent=2, epochs=1)
+    >>> study = relae_jax.Study(data="digits", model="bae", hidden=(), latent=2, epochs=1)
     >>> results = relae_jax.train(study, progress=False)
     >>> relae_jax.evaluate(results, baselines=["svd"], progress=False).table["model"].tolist()
     ['bae', 'majority', 'raw', 'pca', 'svd']
