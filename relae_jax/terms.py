@@ -17,6 +17,7 @@ from relae_jax.core.model import Term
 from relae_jax.core.objective import gram_error, reconstruction_error
 from relae_jax.core.statistics import PRINCIPAL_COMPONENTS, Fit
 from relae_jax.errors import InputError
+from relae_jax.losses.operands import nonzero
 
 QUIET_RADIUS = 8
 """The contrast sees each quiet unit with this standard deviation, whatever its volume."""
@@ -59,8 +60,9 @@ def _block_similarities(sample: Array, relation: str) -> Array:
 def neighbourhood_error(forward: ForwardPass) -> Array:
     """GAE: each reconstruction against its row and that row's neighbours, weighted by cosine similarity."""
     rows = forward.rows
-    unit = jax.vmap(lambda neighbourhood: losses.relate(neighbourhood, "cosine"))(rows)
-    weights = jnp.maximum(jnp.sum(unit * unit[:, :1], axis=2), 0).at[:, 0].set(1)
+    lengths = jnp.sqrt(jnp.sum(rows**2, axis=2))
+    cosines = jnp.sum(rows * rows[:, :1], axis=2) / nonzero(lengths * lengths[:, :1])
+    weights = jnp.maximum(cosines, 0).at[:, 0].set(1)
     return forward.per_row(rows.shape[2] * losses.weighted_error(rows, weights, forward.x_hat[: len(rows)]))
 
 

@@ -49,12 +49,12 @@ def weighted_error(neighbours: ArrayLike, weights: ArrayLike, x_hat: ArrayLike) 
         raise InputError(
             f"neighbours, weights and x_hat must be (n, k, d), (n, k) and (n, d), but are {shapes}"
         )
-    neighbours, weights = neighbours.reshape(n, -1, d), weights[:, :, None]
-    centroids = jnp.sum(jnp.abs(weights) * neighbours, 1) / nonzero(jnp.abs(weights).sum(1))
-    offsets = neighbours - centroids[:, None]
-    lean = jnp.sum(weights * offsets, 1)  # zero unless some weights are negative
-    gap = x_hat - centroids
-    total = jnp.sum(weights * offsets**2) + jnp.sum(gap * (weights.sum(1) * gap - 2 * lean))
+    neighbours, weights = neighbours.reshape(n, -1, d), weights[:, None]
+    centroids = product(jnp.abs(weights), neighbours) / nonzero(jnp.abs(weights).sum(2, keepdims=True))
+    offsets, gap = neighbours - centroids, x_hat - centroids[:, 0]
+    lean = product(weights, offsets)[:, 0]  # zero unless some weights are negative
+    spread = jnp.sum(weights[:, 0] * jnp.sum(offsets**2, 2))
+    total = spread + jnp.sum(gap * (weights.sum(2) * gap - 2 * lean))
     return total / (d * nonzero(weights.sum()))
 
 
