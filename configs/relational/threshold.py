@@ -12,13 +12,12 @@ from relae_jax.protocols import RELATIONAL
 study = Study(
     **RELATIONAL,
     validation=0.1,
-    # Not in the paper. rates.py chooses this rate for rae, on validation rows.
-    learning_rate=30,
     sweep={
         "data": ["mnist", "cifar10"],
         "model": ["rae", "bae"],
         "alpha": [0.1, 0.3, 0.5, 0.8],
         "quantile": [0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99],
+        "learning_rate": [10, 30],  # 30 suits the median cut; with no cut or a high one, some runs saturate
     },
 )
 
