@@ -22,7 +22,7 @@ from relae_jax.training.constants import Constants
 from relae_jax.training.epoch import RUNNING, RunState, pretraining
 from relae_jax.training.state import GroupState
 from relae_jax.training.validation import pretrained_layer
-from relae_jax.training.vectorize import Clock, Lanes, advance, close, train_epoch
+from relae_jax.training.vectorize import Clock, Lanes, close, train_block, train_epoch
 
 Outcome = tuple[RunState, Any]
 """A shard's state after an epoch, and that epoch's losses."""
@@ -138,7 +138,7 @@ class Chunk:
         learner, done, total = state.learner, 0, None
         while block is not None:
             clock = Clock(epoch, done, steps)
-            learner, sums = advance(*static, learner, lanes, self.data, self._placed(block), clock)
+            learner, sums = train_block(*static, learner, lanes, self.data, self._placed(block), clock)
             done, block = done + block.rows.shape[1], next(blocks, None)  # read while the device trains
             total = jax.block_until_ready(sums if total is None else total + sums)
         return close(*static, state, learner, lanes, self.data, total, Clock(epoch, 0, steps))

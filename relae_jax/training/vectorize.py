@@ -20,8 +20,9 @@ from relae_jax.host.device import policy
 from relae_jax.training.epoch import STEPS, VALIDATION, RunState, bare, close_epoch, run_key
 
 AXIS = "lanes"
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
-"""XLA's default leaves half of an AVX-512 register idle; this saves 3 to 6% of a step on images."""
+
+# XLA's default leaves half of an AVX-512 register idle; the whole saves 3 to 6% of a step on images.
+_compiled = jax.jit(static_argnums=(0, 1), compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 class Lanes(NamedTuple):
@@ -83,7 +84,6 @@ def _curve_points(algorithm: Algorithm, loss: Array, terms: dict[str, Array]) ->
     return jnp.stack([loss, *(terms[name] for name in algorithm.model.curves)])
 
 
-@jax.jit(static_argnums=(0, 1))
 def advance(
     algorithm: Algorithm,
     mesh: Mesh,
@@ -129,6 +129,10 @@ def advance(
     return over_lanes(mesh, lane, (data.training, clock), learner, lanes, batches)
 
 
+train_block = _compiled(advance)
+"""A part of an epoch, for rows that are streamed."""
+
+
 @jax.jit(static_argnums=(0, 1))
 def close(
     algorithm: Algorithm,
@@ -167,7 +171,7 @@ def close(
     return over_lanes(mesh, lane, (data.validation, clock), before, after, lanes, sums)
 
 
-@jax.jit(static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
+@_compiled
 def train_epoch(
     algorithm: Algorithm,
     mesh: Mesh,
