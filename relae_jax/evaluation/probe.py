@@ -13,6 +13,7 @@ import numpy as np
 
 from relae_jax.evaluation.batching import local, over_runs
 from relae_jax.evaluation.lbfgs import minimize
+from relae_jax.host.blas import threads_for
 from relae_jax.host.device import policy
 from relae_jax.neighbours.search import bucket, pad_rows
 
@@ -47,7 +48,8 @@ def fit_softmax(codes: Any, labels: np.ndarray, recurring: bool = False) -> Prob
     """
     targets = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
     if policy().on_cpu and not (recurring and codes[0].size * len(targets) < COMPILED_VALUES):
-        return Probe(*over_runs(lambda run: _fit_on_host(run, targets), codes))
+        with threads_for(codes.shape[-1]):
+            return Probe(*over_runs(lambda run: _fit_on_host(run, targets), codes))
     return _fit_runs(_softmax, codes, targets)
 
 

@@ -5,6 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from relae_jax.evaluation import preconditioners, probe
 from relae_jax.evaluation.predictions import softmax
@@ -68,3 +69,19 @@ def test_ridge_matches_scikit_learn(width):
     np.testing.assert_allclose(
         probe.fit_ridge(x[None, :100], y[:100])(x[None, 100:])[0], expected, atol=0.01, rtol=0
     )
+
+
+def test_a_narrow_code_is_solved_on_one_blas_thread(monkeypatch):
+    """With more, each small product waits for a core that another job may hold."""
+    seen, minimize = set(), probe.minimize
+
+    def watched(*problem):
+        seen.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return minimize(*problem)
+
+    monkeypatch.setattr(probe, "minimize", watched)
+    with threadpool_limits(2, user_api="blas"):
+        probe.fit_softmax(
+            np.random.default_rng(0).normal(size=(1, 60, 4)).astype(np.float32), np.arange(60) % 3
+        )
+    assert seen == {1}
