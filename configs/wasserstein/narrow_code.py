@@ -3,7 +3,7 @@
     python train.py configs/wasserstein/narrow_code.py --out runs/wasserstein_narrow_code
     python evaluate.py runs/wasserstein_narrow_code --config configs/wasserstein/narrow_code.py
 
-docs/papers.md gives the results, and the flags for a size that suits a CPU.
+docs/papers.md gives the results.
 """
 
 from relae_jax import Study
