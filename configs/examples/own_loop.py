@@ -10,7 +10,7 @@ import optax
 import relae_jax
 
 x = jnp.asarray(relae_jax.load_data("digits").x)
-algorithm = relae_jax.autoencoder("rae", optax.adamw(1e-2), hidden=(64,), latent=8)
+algorithm = relae_jax.autoencoder("rae", optax.adamw(3e-3), hidden=(64,), latent=8)
 
 
 def train(alpha, key):

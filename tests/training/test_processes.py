@@ -14,6 +14,7 @@ import relae_jax
 
 pytestmark = pytest.mark.slow
 FLAGS = ["--model", "rdae", "--hidden", "16", "--latent", "8", "--decay-epochs", "6", "--folds", "2"]
+FLAGS += ["--activation", "gelu"]  # at ReLU's kink, rounding that differs by device count flips a gradient
 SWEEP = [*FLAGS, "--sweep", "alpha=0:0.8:5"]
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 MAIN = "import sys; from relae_jax.cli import main; sys.exit(main())"
