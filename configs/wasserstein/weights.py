@@ -3,7 +3,7 @@
     python train.py configs/wasserstein/weights.py --out runs/wasserstein_weights
     python evaluate.py runs/wasserstein_weights
 
-docs/papers.md gives the results.
+docs/papers.md gives the results, and the flags for a size that suits a CPU.
 """
 
 from relae_jax import Study
