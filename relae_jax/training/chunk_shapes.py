@@ -44,19 +44,27 @@ def shape_for_devices(folds: np.ndarray, devices: int, most_runs: int, widest: i
 
 
 def shape_for_threads(folds: np.ndarray, threads: int, most_runs: int, widest: int) -> ChunkShape:
-    """Shards of at most `widest` runs, such that the busiest thread has the least work."""
+    """Shards of at most `widest` runs, such that the busiest thread has the least work, padding included."""
 
-    def option(width: int, needed: int) -> tuple[float, ChunkShape]:
-        most_lanes = max(1, most_runs // width)
-        shard = max(1, min(widest // width, math.ceil(needed / threads), most_lanes // threads))
-        shards = math.ceil(needed / shard)
+    def shard_sizes(width: int, needed: int) -> range:
+        """The largest first. Those under half of `widest` would gain too little from `vmap`."""
+        largest = max(1, min(widest // width, math.ceil(needed / threads), most_runs // width // threads))
+        return range(largest, min(largest, math.ceil(widest / width / 2)) - 1, -1)
+
+    def option(width: int, needed: int, most_in_shard: int) -> tuple[float, ChunkShape]:
+        shards = math.ceil(needed / most_in_shard)
         shard = math.ceil(needed / shards)
-        at_once = min(shards, most_lanes // shard)
+        at_once = min(shards, max(1, most_runs // width) // shard)
         turns = math.ceil(shards / at_once) * max(1, at_once / threads)  # no thread waits for an epoch's end
         return turns * shard * (width + LANE_COST), ChunkShape(at_once * shard, width, 1, shard, threads)
 
-    limit = max(1, min(widest, most_runs))
-    options = (option(width, needed) for width, needed in _lanes_needed(folds).items() if width <= limit)
+    widest = max(1, widest)
+    options = (
+        option(width, needed, size)
+        for width, needed in _lanes_needed(folds).items()
+        if width <= max(1, min(widest, most_runs))
+        for size in shard_sizes(width, needed)
+    )
     return min(options, key=lambda option: option[0])[1]
 
 

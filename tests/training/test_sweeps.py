@@ -82,6 +82,16 @@ def test_chunks_cover_every_member_once_within_the_limits(folds, count, most_run
         pending = np.setdiff1d(pending, places[real])
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("folds", "widest"), [(3, 2), (5, 2), (10, 3), (10, 4)])
+def test_large_runs_take_smaller_shards_rather_than_spare_places(folds, widest, threads):
+    assert shape_for_threads(np.arange(folds), threads, 100, widest).size == folds
+
+
+def test_small_runs_fill_one_shard_a_thread():
+    assert shape_for_threads(np.arange(5), 2, 100, 1000).shard_lanes == 3
+
+
 def is_count(field):
     return field.type is int or field.name == "perplexity"
 
